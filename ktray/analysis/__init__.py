@@ -1,0 +1,1 @@
+"""Statistics, plots and the report, from the tables alone. No torch."""

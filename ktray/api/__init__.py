@@ -1,0 +1,1 @@
+"""The jobs, as functions. The command line and notebooks both call these."""

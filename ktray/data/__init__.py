@@ -1,0 +1,1 @@
+"""Logs, the catalog and simulators become `Attempts`; splits; batches."""

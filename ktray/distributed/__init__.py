@@ -1,0 +1,1 @@
+"""Tune, Train and cluster submission. The only Ray imports."""

@@ -1,0 +1,1 @@
+"""The attentive neural Turing machine (Zhao et al. 2020)."""

@@ -1,0 +1,33 @@
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ktray.models.settings import ModelSettings, Width
+from ktray.settings import Share
+
+
+class ANTMSettings(ModelSettings):
+    network = "ktray.models.antm.network:ANTM"
+    defaults: ClassVar[dict[str, Any]] = {"train.precision": "float32"}
+
+    controller: Literal["attention", "lstm", "feedforward"] = "attention"
+    hidden_size: Width = 64
+    embedding_size: Width = 64
+    heads: Annotated[int, Field(ge=1, le=64)] = 4
+    dropout: Share = 0.1
+    memory: bool = True
+    memory_size: Width = 16  # slots
+    memory_width: Width = 16
+    gate: bool = True  # Eq. 4
+    shift: bool = True  # Eq. 5
+    sharpen: bool = False  # Graves's exponent, which Eq. 6 leaves out
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.controller == "attention" and self.hidden_size % self.heads:
+            raise ValueError(f"hidden_size ({self.hidden_size}) must be a multiple of heads ({self.heads})")
+        return self
+
+    def unused(self) -> set[str]:
+        unused = set() if self.memory else {"memory_size", "memory_width", "gate", "shift", "sharpen"}
+        return unused if self.controller == "attention" else unused | {"heads"}

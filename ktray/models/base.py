@@ -1,0 +1,31 @@
+"""What a model must do, and may do."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from ktray.data.attempts import Attempts
+from ktray.data.batches import Batch
+from ktray.models.embeddings import Difficulty
+from ktray.models.settings import ModelSettings
+
+
+class Model(nn.Module):
+    """Answers a batch's questions. It knows nothing of losses, windows, probes or distribution."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings  # read from a user's model only
+
+    def __init__(self, settings: Any, skills: int, items: int) -> None:
+        """`skills` and `items` count those that the training students met."""
+        super().__init__()
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B, A] logits. A question's may depend only on the attempts that it has seen."""
+        raise NotImplementedError
+
+    def warm_start(self, train: Attempts) -> None:
+        """Set whatever has a closed form, just before training on real data."""
+
+    def penalty(self) -> Tensor | float:
+        """The negative log of a prior on the weights. It counts once against the whole training set."""
+        return sum(module.penalty() for module in self.modules() if isinstance(module, Difficulty))

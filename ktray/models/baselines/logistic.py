@@ -1,0 +1,36 @@
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from ktray.data.batches import Batch
+from ktray.models.base import Model
+from ktray.models.baselines.settings import LogisticSettings
+from ktray.models.embeddings import Difficulty, mean_over_skills
+from ktray.models.practice import Practice
+
+
+class Logistic(Model):
+    """Logistic regression on log counts of right and wrong answers and on the latest answers.
+
+    It has both for the asked skill and for all skills, in the manner of performance factors analysis
+    (Pavlik, Cen and Koedinger 2009).
+    """
+
+    def __init__(self, settings: LogisticSettings, skills: int, items: int) -> None:
+        super().__init__(settings, skills, items)
+        self.recent = settings.recent
+        self.weights = nn.Parameter(torch.zeros(2 * (2 + self.recent)))
+        self.bias = nn.Parameter(torch.zeros(()))
+        self.difficulty = Difficulty(skills if settings.skill_ids else 0, spread=0.7)
+
+    def forward(self, batch: Batch) -> Tensor:
+        practice = Practice(batch)
+        counts = torch.stack([practice.total(practice.correct), practice.total(1 - practice.correct)], -1)
+        on_skill = torch.cat([counts.log1p(), practice.latest(2 * practice.correct - 1, self.recent)], -1)
+
+        totals = torch.stack([batch.correct, 1 - batch.correct], -1).cumsum(1)  # [B, T, 2]
+        latest = pad(2 * batch.correct - 1, (self.recent, 0)).unfold(1, self.recent + 1, 1)[..., 1:]
+        overall = batch.when_asked(torch.cat([totals.log1p(), latest], -1))
+
+        features = torch.cat([mean_over_skills(on_skill, batch.asked_skills), overall], -1)
+        return features @ self.weights + self.bias - self.difficulty.of_skills(batch.asked_skills)

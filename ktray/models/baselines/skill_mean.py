@@ -1,0 +1,32 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from ktray.data.attempts import Attempts
+from ktray.data.batches import Batch
+from ktray.models.base import Model
+from ktray.models.baselines.settings import SkillMeanSettings
+from ktray.models.embeddings import mean_over_skills
+
+PSEUDO_ATTEMPTS = 5
+
+
+class SkillMean(Model):
+    """Each skill's share of right answers, shrunk towards the overall share. It ignores the history."""
+
+    share: Tensor
+
+    def __init__(self, settings: SkillMeanSettings, skills: int, items: int) -> None:
+        super().__init__(settings, skills, items)
+        self.register_buffer("share", torch.full((skills + 2,), 0.5))  # padding, the skills, any new one
+
+    def warm_start(self, train: Attempts) -> None:
+        attempt, skill = train.skill_pairs()
+        overall = (train.correct.sum() + 1) / (len(train) + 2)
+        right = np.bincount(skill, train.correct[attempt], len(self.share)) + PSEUDO_ATTEMPTS * overall
+        count = np.bincount(skill, minlength=len(self.share)) + PSEUDO_ATTEMPTS
+        self.share.copy_(torch.from_numpy(right / count))
+
+    def forward(self, batch: Batch) -> Tensor:
+        share = self.share[batch.asked_skills.clamp(max=len(self.share) - 1)]  # [B, A, K]
+        return mean_over_skills(share[..., None], batch.asked_skills)[..., 0].logit()

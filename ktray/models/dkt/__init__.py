@@ -1,0 +1,1 @@
+"""Deep knowledge tracing (Piech et al. 2015)."""

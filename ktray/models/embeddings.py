@@ -1,0 +1,57 @@
+"""Learned values for skills and items, with a sensible one for those that training never saw."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+
+class SkillEmbedding(nn.Module):
+    """Skill codes [..., K] become [..., width]: the mean over an attempt's skills.
+
+    A new skill gets the mean of the known ones. With `by_answer`, right and wrong have a vector each.
+    """
+
+    def __init__(self, skills: int, width: int, scale: float = 1.0, by_answer: bool = False) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(scale * torch.randn(max(skills, 1), 1 + by_answer, width))
+
+    def forward(self, skills: Tensor, correct: Tensor | None = None) -> Tensor:
+        known, answers, width = self.weight.shape
+        mean = self.weight.mean(0, keepdim=True)
+        table = torch.cat([torch.zeros_like(mean), self.weight, mean]).view(-1, width)
+        row = skills.clamp(max=known + 1)
+        if correct is not None:
+            row = row * answers + correct.long()[..., None]
+        return mean_over_skills(table.index_select(0, row.flatten()).view(*row.shape, width), skills)
+
+
+class Difficulty(nn.Module):
+    """Codes [...] become logits [...], under a normal prior. Code 0 and new codes give 0.
+
+    The stored value is a fraction of the logit, so it moves faster than the network's weights:
+    a rare code is in too few batches to get anywhere at their pace.
+    """
+
+    def __init__(self, count: int, spread: float, pace: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(count))
+        self.spread, self.pace = spread, pace
+
+    def forward(self, codes: Tensor) -> Tensor:
+        row = codes.clamp(max=len(self.weight) + 1)
+        return pad(self.pace * self.weight, (1, 1)).index_select(0, row.flatten()).view(row.shape)
+
+    def of_skills(self, skills: Tensor) -> Tensor:
+        """[..., K] becomes [...]."""
+        return mean_over_skills(self(skills)[..., None], skills)[..., 0]
+
+    def penalty(self) -> Tensor:
+        return self.weight.square().sum() * (0.5 * (self.pace / self.spread) ** 2)
+
+
+def mean_over_skills(values: Tensor, skills: Tensor) -> Tensor:
+    """[..., K, width] becomes [..., width], leaving out the padding in `skills` [..., K]."""
+    if skills.shape[-1] == 1:
+        return values.squeeze(-2)
+    real = skills > 0
+    return (values * (real / real.sum(-1, keepdim=True).clamp(min=1))[..., None]).sum(-2)

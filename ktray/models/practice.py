@@ -1,0 +1,40 @@
+"""A student's record on each asked skill, found by sorting, so its cost doesn't grow with the skills."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ktray.data.batches import Batch
+
+
+class Practice:
+    """Each history regrouped by skill: [B, E] entries, one for every skill of every attempt.
+
+    Entries `first` up to `end`, both [B, A, K], are the attempts on an asked skill that its question has seen.
+    Skills are compared by code, so this works as well for those that training never saw.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        _, steps, width = batch.skills.shape
+        step = torch.arange(steps, device=batch.skills.device)
+        keys, entry = (batch.skills * (steps + 1) + step[:, None]).flatten(1).sort()
+        self.skill, self.step = keys // (steps + 1), entry // width
+        self.correct = batch.correct.gather(1, self.step)
+        asked = batch.asked_skills * (steps + 1)
+        self.first = torch.searchsorted(keys, asked.flatten(1)).view_as(asked)
+        self.end = torch.searchsorted(keys, (asked + batch.seen[..., None]).flatten(1)).view_as(asked)
+        self.count = self.end - self.first
+
+    def total(self, values: Tensor) -> Tensor:
+        """[B, A, K] the sum of `values` [B, E] over the attempts on the asked skill."""
+        running = pad(values.cumsum(1), (1, 0))
+        return _pick(running, self.end) - _pick(running, self.first)
+
+    def latest(self, values: Tensor, count: int) -> Tensor:
+        """[B, A, K, count] `values` [B, E] at the latest attempts on the skill, newest first; else 0."""
+        entry = self.end[..., None] - torch.arange(1, count + 1, device=values.device)
+        return _pick(values, entry.clamp(min=0)) * (entry >= self.first[..., None])
+
+
+def _pick(values: Tensor, index: Tensor) -> Tensor:
+    return values.gather(1, index.flatten(1)).view_as(index)

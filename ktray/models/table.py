@@ -1,0 +1,50 @@
+"""The models that `model.type` can name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ktray.errors import UserError, suggest
+from ktray.models.antm.settings import ANTMSettings
+from ktray.models.baselines.settings import BKTSettings, LogisticSettings, SkillMeanSettings
+from ktray.models.dkt.settings import DKTSettings
+from ktray.models.ratchet.settings import RatchetSettings
+from ktray.models.settings import ModelSettings
+from ktray.models.user_code import Code, is_reference
+
+if TYPE_CHECKING:
+    from ktray.models.base import Model
+
+MODELS: dict[str, type[ModelSettings]] = {
+    "ratchet": RatchetSettings,
+    "dkt": DKTSettings,
+    "antm": ANTMSettings,
+    "skill_mean": SkillMeanSettings,
+    "logistic": LogisticSettings,
+    "bkt": BKTSettings,
+}
+DEFAULT_MODEL = "ratchet"
+
+
+def settings_class(name: str, code: Code | None = None) -> type[ModelSettings]:
+    """`code` is the user's file, where `name` is `FILE.py:Class`."""
+    if code is not None:
+        return _user_class(code).Settings
+    if name not in MODELS:
+        hint = "its file was not given" if is_reference(name) else suggest(name, [*MODELS, "FILE.py:Class"])
+        raise UserError(f"unknown model {name!r}; {hint}")
+    return MODELS[name]
+
+
+def build_model(settings: ModelSettings, skills: int, items: int, code: Code | None = None) -> "Model":
+    if code is not None:
+        return _user_class(code)(settings, skills, items)
+    module, name = settings.network.split(":")
+    return getattr(import_module(module), name)(settings, skills, items)
+
+
+def _user_class(code: Code) -> type["Model"]:
+    base = import_module("ktray.models.base").Model
+    found = code.load()
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(f"{code.reference} must be a subclass of ktray.Model")
+    return found

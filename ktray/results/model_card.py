@@ -1,0 +1,16 @@
+"""A saved model is its weights in safetensors, and this card in JSON. Nothing is pickled."""
+
+from ktray.results.schema import FORMAT_VERSION, Record, Value
+
+WEIGHTS = "model.safetensors"
+CARD = "model.json"
+CODE = "model.py.txt"  # a user's own model; never run unless this user has trained with it or says so
+
+
+class ModelCard(Record):
+    format_version: int = FORMAT_VERSION
+    settings: dict[str, Value]
+    skills: list[str]  # in the order of their codes
+    items: list[str]
+    skill_labels: dict[str, str] = {}
+    warnings: list[str] = []  # about the data it was trained on

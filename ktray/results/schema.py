@@ -1,0 +1,101 @@
+"""What a result folder stores. `docs/results.md` describes it for readers."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+# Raise it, with a migration, when a stored file changes its meaning.
+FORMAT_VERSION = 1
+
+Status = Literal["done", "pruned", "failed"]
+Value = bool | int | float | str | None
+
+
+class Record(BaseModel):
+    # NaN marks an undefined score in memory and is stored as null.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null")
+
+
+class Epoch(Record):
+    """One pass over the real data. r1 and r2 are over a few skills here, to keep them cheap."""
+
+    epoch: int
+    seconds: float  # training and validation
+    train_loss: float | None
+    valid_auc: float | None
+    valid_acc: float | None
+    valid_log_loss: float | None
+    r1: float | None
+    r2: float | None
+
+
+class Scores(Record):
+    """A run's metrics, with the weights that were best on validation. Only a `done` run sees test data."""
+
+    valid_auc: float | None = None
+    valid_acc: float | None = None
+    valid_log_loss: float | None = None
+    test_auc: float | None = None
+    test_acc: float | None = None
+    test_rmse: float | None = None
+    test_log_loss: float | None = None
+    test_majority_rate: float | None = None  # the ACC of always naming the commoner class
+    n_test: int | None = None
+    r1: float | None = None
+    r1_count: int | None = None
+    r2: float | None = None
+    inversion_rate: float | None = None
+    n_skills: int | None = None  # probed: r1 is r1_count / n_skills
+
+
+class RunRecord(Record):
+    """`runs/RUN_ID/run.json`. It is written last, so a run that has one is whole."""
+
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    config_id: str
+    status: Status
+    reason: str | None = None  # why it failed, or why a score is null
+    data: str
+    data_checksum: str
+    fold: int
+    seed: int
+    settings: dict[str, Value]  # by dotted name; those without effect are left out
+    versions: dict[str, str] = {}
+    device: str | None = None
+    hosts: list[str] = []  # one for each worker
+    scores: Scores = Scores()
+    curve: list[Epoch] = []
+    best_epoch: int | None = None
+    seconds: float = 0.0
+    pretrain_seconds: float = 0.0
+    scoring_seconds: float = 0.0  # probes and test scoring
+
+
+class Configuration(Record):
+    """Settings that a study runs on several folds and seeds."""
+
+    config_id: str
+    label: dict[str, Value]  # its value on each of the study's axes that applies to it
+    run_ids: list[str]
+    confirm_run_ids: list[str] = []  # reruns on fresh seeds, for the best few of a search
+    variant: str | None = None  # its name under `ablate:`
+    baseline: str | None = None  # the config_id that this variant is compared with
+
+
+class DataNote(Record):
+    name: str
+    checksum: str
+    warnings: list[str] = []
+
+
+class Study(Record):
+    """`ktray.json`: marks a folder as ktray's, and says which of its runs the tables describe."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    space: dict[str, Any] = {}  # the search space, as it was run
+    axes: list[str] = []  # the searched settings, in the file's order
+    objectives: list[str] = ["valid_auc"]
+    data: list[DataNote] = []
+    configurations: list[Configuration] = []

@@ -1,0 +1,158 @@
+"""The four tables of a result folder, which are always rebuilt from its run records."""
+
+import json
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
+
+import pyarrow as pa
+
+from ktray.results.folder import SKILLS, ResultFolder, run_path
+from ktray.results.schema import Configuration, Epoch, Record, RunRecord, Scores, Study
+
+RUNS, SUMMARY, EPOCHS = "runs.parquet", "summary.parquet", "epochs.parquet"
+SKILLS_SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "config_id": pa.string(),
+        "skill": pa.string(),
+        "label": pa.string(),
+        "n_test": pa.int64(),
+        "test_auc": pa.float64(),
+        "rises": pa.bool_(),
+        "ndcg": pa.float64(),
+        "probe": pa.list_(pa.float32()),  # the probabilities y_0 .. y_T
+    }
+)
+LOWER_IS_BETTER = {"valid_log_loss", "test_log_loss", "test_rmse", "inversion_rate"}
+AVERAGED = [*Scores.model_fields, "epochs", "seconds"]
+
+
+def read_records(folder: ResultFolder, study: Study) -> dict[str, RunRecord]:
+    """The study's runs that have ended, by run_id. Runs left by other settings or data are not among them."""
+    stored = set(folder.storage.names("runs"))
+    wanted = (run_id for c in study.configurations for run_id in (*c.run_ids, *c.confirm_run_ids))
+    records = (folder.run(run_id) for run_id in wanted if run_id in stored)
+    return {record.run_id: record for record in records if record is not None}
+
+
+def write_tables(folder: ResultFolder, study: Study, records: Mapping[str, RunRecord]) -> None:
+    folder.write_table(RUNS, runs_table(study, records))
+    folder.write_table(SUMMARY, summary_table(study, records))
+    folder.write_table(EPOCHS, epochs_table(records.values()))
+    folder.write_table(SKILLS, skills_table(folder, records.values()))
+
+
+def runs_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
+    rows = [
+        {"variant": c.variant, "stage": stage} | _run_row(records[run_id])
+        for c in study.configurations
+        for stage, run_ids in (("search", c.run_ids), ("confirm", c.confirm_run_ids))
+        for run_id in run_ids
+        if run_id in records
+    ]
+    text = dict.fromkeys(["run_id", "config_id", "status", "reason", "variant", "stage", "data"], pa.string())
+    before = text | {"fold": pa.int64(), "seed": pa.int64()}
+    after = _types(Scores) | {"epochs": pa.int64(), "best_epoch": pa.int64(), "seconds": pa.float64()}
+    return _table(rows, before, after)
+
+
+def summary_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
+    rows = [row for c in study.configurations if (row := _summary_row(c, records))]
+    _rank(rows, study.objectives)
+    rows.sort(key=lambda row: (row["rank"] is None, row["data"], row["target"], row["rank"] or 0))
+    before = {"rank": pa.int64()} | dict.fromkeys(["config_id", "status", "variant", "data"], pa.string())
+    after = {f"{name}_{kind}": pa.float64() for name in AVERAGED for kind in ("mean", "std")}
+    return _table(
+        rows, before, {"runs": pa.int64()} | after | {"pareto": pa.bool_(), "confirmed": pa.bool_()}
+    )
+
+
+def epochs_table(records: Iterable[RunRecord]) -> pa.Table:
+    rows = [
+        {"run_id": record.run_id, "config_id": record.config_id} | dict(epoch)
+        for record in records
+        for epoch in record.curve
+    ]
+    return _table(rows, {"run_id": pa.string(), "config_id": pa.string()}, _types(Epoch))
+
+
+def skills_table(folder: ResultFolder, records: Iterable[RunRecord]) -> pa.Table:
+    parts = [folder.table(run_path(r.run_id, SKILLS)) for r in records if r.status == "done"]
+    return pa.concat_tables(parts) if parts else SKILLS_SCHEMA.empty_table()
+
+
+def _run_row(record: RunRecord) -> dict[str, Any]:
+    names = ("run_id", "config_id", "status", "reason", "data", "fold", "seed", "best_epoch", "seconds")
+    own = {name: getattr(record, name) for name in names}
+    return own | record.settings | dict(record.scores) | {"epochs": len(record.curve)}
+
+
+def _summary_row(configuration: Configuration, records: Mapping[str, RunRecord]) -> dict[str, Any] | None:
+    """A confirmed configuration is described by its reruns, which had no part in choosing it."""
+    reruns = [records.get(run_id) for run_id in configuration.confirm_run_ids]
+    confirmed = bool(reruns) and all(run is not None and run.status == "done" for run in reruns)
+    run_ids = configuration.confirm_run_ids if confirmed else configuration.run_ids
+    runs = [records[run_id] for run_id in run_ids if run_id in records]
+    if not runs:
+        return None
+    statuses = {run.status for run in runs} | ({"partial"} if len(runs) < len(run_ids) else set())
+    status = next(status for status in ("failed", "pruned", "partial", "done") if status in statuses)
+    row: dict[str, Any] = {"config_id": configuration.config_id, "variant": configuration.variant}
+    row |= {"rank": None, "status": status, "data": runs[0].data, "runs": len(runs), "confirmed": confirmed}
+    run_rows = [_run_row(run) for run in runs]
+    for name in AVERAGED:
+        values = [run[name] for run in run_rows if run[name] is not None]
+        row[f"{name}_mean"] = statistics.fmean(values) if values else None
+        row[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
+    return row | runs[0].settings
+
+
+def _rank(rows: list[dict[str, Any]], objectives: Sequence[str]) -> None:
+    """Rank finished configurations, each among those that were scored on the same answers."""
+
+    def merit(row: dict[str, Any]) -> tuple[float, ...]:
+        return tuple(row[f"{name}_mean"] * (-1 if name in LOWER_IS_BETTER else 1) for name in objectives)
+
+    groups: dict[tuple, list[dict[str, Any]]] = {}
+    for row in rows:
+        if row["status"] == "done" and all(row[f"{name}_mean"] is not None for name in objectives):
+            groups.setdefault(scored_answers(row), []).append(row)
+    for group in groups.values():
+        front: list[tuple[float, ...]] = []
+        for row in sorted(group, key=merit, reverse=True):  # Whatever dominates a row comes before it.
+            own = merit(row)
+            row["pareto"] = not any(m != own and all(map(float.__ge__, m, own)) for m in front)
+            front += [own] * row["pareto"]
+        for rank, row in enumerate(sorted(group, key=lambda r: (r["confirmed"], merit(r)), reverse=True), 1):
+            row["rank"] = rank
+
+
+def scored_answers(row: Mapping[str, Any]) -> tuple:
+    """Rows whose keys differ were scored on different things, and must not be compared."""
+    return tuple(row.get(name) for name in ("data", "target", "mastery_threshold", "cold_start.skill"))
+
+
+def _types(record: type[Record]) -> dict[str, pa.DataType]:
+    whole = {
+        n
+        for n, field in record.model_fields.items()
+        if int in (field.annotation, *get_args(field.annotation))
+    }
+    return {name: pa.int64() if name in whole else pa.float64() for name in record.model_fields}
+
+
+def _table(
+    rows: list[dict[str, Any]], before: dict[str, pa.DataType], after: dict[str, pa.DataType]
+) -> pa.Table:
+    """Fixed columns around one for each setting, so that an empty table has its schema too."""
+    settings = sorted({name for row in rows for name in row} - {*before, *after})
+    types = before | dict.fromkeys(settings) | after
+    return pa.table({name: _column([row.get(name) for row in rows], kind) for name, kind in types.items()})
+
+
+def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:
+    kinds = {float if type(value) is int else type(value) for value in values if value is not None}
+    if len(kinds) > 1:  # A setting that is a number in some runs and a word in others.
+        values = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+    return pa.array(values, kind)

@@ -1,0 +1,1 @@
+"""A saved model answers questions about students. No Ray."""

@@ -1,0 +1,1 @@
+"""A YAML file becomes `RunSpec`s. No Ray."""

@@ -1,0 +1,1 @@
+"""One `RunSpec` becomes one result, an epoch at a time. No Ray."""

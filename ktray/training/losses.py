@@ -1,0 +1,120 @@
+"""The loss of one batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ktray.data.attempts import Attempts
+from ktray.data.batches import Batch, Block, to_device
+from ktray.data.windows import Windowing, Windows
+from ktray.models.base import Model
+from ktray.training.probes import after_a_miss, flip_pairs, probe_batch
+from ktray.training.settings import RunSettings
+from ktray.training.targets import targets
+from ktray.training.team import Team
+
+WAVINESS_SKILLS = 4  # drawn for each window, as an unbiased estimate of the mean over all
+MONOTONIC_PAIRS = 16  # of each kind, in each step
+MARGIN = 0.05  # logits that one more right answer should add
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """Attempts to learn from, real or made up."""
+
+    attempts: Attempts
+    windowing: Windowing
+    settings: RunSettings
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self.windowing.cut(self.attempts)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return targets(self.attempts, self.settings)
+
+    @cached_property
+    def after_a_miss(self) -> Windows:
+        attempt = after_a_miss(self.attempts, self.windowing)
+        return self.windowing.ending_at(attempt, self.attempts.position[attempt])
+
+
+def batch_loss(
+    model: Model, material: Material, rows: np.ndarray, skills: int, team: Team, rng: np.random.Generator
+) -> Tensor:
+    """This member's part of the loss on these windows. The parts add up to the mean over real answers."""
+    weights, windows = material.settings.loss, material.windows[rows]
+    loss = torch.zeros((), device=team.device)
+    # Every member draws everything, so that their generators stay in step.
+    if weights.monotonic:
+        loss = loss + weights.monotonic / team.size * _monotonic(model, material, skills, team.device, rng)
+    wavy = weights.waviness_l1 or weights.waviness_l2
+    drawn = rng.integers(1, skills + 1, (len(rows), WAVINESS_SKILLS))[team.share] if wavy else None
+    if team.rank >= len(rows):
+        return loss
+
+    block = Block.of(windows[team.share])
+    batch = block.batch(material.attempts, team.device)
+    weight = to_device(block.scored / windows.answers, team.device, torch.float)  # [B, T + 1]
+    target = to_device(material.targets[block.attempt], team.device, torch.float)
+    logits = model(batch).float()
+    if material.settings.target == "knowledge_state":
+        loss = loss + (weight * (logits.sigmoid() - target).square()).sum()
+    else:
+        loss = loss + binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
+    if weights.reconstruction:
+        loss = loss + weights.reconstruction * _reconstruction(model, batch, weight[:, 1:])
+    if drawn is not None:
+        change = _changes(model, batch, to_device(drawn, team.device, torch.long))
+        waviness = weights.waviness_l1 * change.abs() + weights.waviness_l2 * change.square()
+        loss = loss + (waviness.mean(2) * weight[:, 2:]).sum()
+    return loss
+
+
+def _reconstruction(model: Model, batch: Batch, weight: Tensor) -> Tensor:
+    """Just after an attempt, the prediction for its own skills should match its answer."""
+    logits = model(batch.asking(batch.skills, batch.items, batch.seen[:, 1:])).float()
+    return binary_cross_entropy_with_logits(logits, batch.correct, weight, reduction="sum")
+
+
+def _changes(model: Model, batch: Batch, skills: Tensor) -> Tensor:
+    """[B, T - 1, S] how the predictions for `skills` [B, S] move from one attempt to the next."""
+    steps, count = batch.correct.shape[1], skills.shape[1]
+    asked, seen = skills.repeat(1, steps), batch.seen[:, 1:].repeat_interleave(count, 1)
+    logits = model(batch.asking(asked[..., None], torch.zeros_like(asked), seen)).float()
+    return logits.sigmoid().view(-1, steps, count).diff(dim=1)
+
+
+def _monotonic(
+    model: Model, material: Material, skills: int, device: torch.device, rng: np.random.Generator
+) -> Tensor:
+    """A hinge on pairs of histories, where the one with more right answers should be predicted higher.
+
+    Some pairs are probes, of any length up to twice the measured one; the others are real histories.
+    """
+    was_training = model.training
+    _set_dropout(model, False)  # The two of a pair must differ only in their answers.
+    length = int(rng.integers(1, 2 * material.settings.probe.length + 1))
+    fewer = rng.integers(length, size=MONOTONIC_PAIRS)
+    more = rng.integers(fewer + 1, length + 1)
+    skill = np.tile(rng.integers(1, skills + 1, MONOTONIC_PAIRS), 2)
+    pairs = probe_batch(*(to_device(a, device, torch.long) for a in (skill, np.append(fewer, more))), length)
+    low, high = model(pairs).float().chunk(2)
+    loss = (MARGIN + low - high).relu().mean()
+    if len(material.after_a_miss):
+        drawn = material.after_a_miss[rng.integers(len(material.after_a_miss), size=MONOTONIC_PAIRS)]
+        before, after, _ = flip_pairs(material.attempts, drawn, device)
+        loss = loss + (MARGIN + model(before).float() - model(after).float()).relu().mean()
+    model.train(was_training)
+    return loss
+
+
+def _set_dropout(model: Model, on: bool) -> None:
+    for module in model.modules():
+        # cuDNN's recurrent layers have a backward pass only in training mode.
+        module.training = on or isinstance(module, torch.nn.RNNBase)

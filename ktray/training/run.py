@@ -1,0 +1,140 @@
+"""One run from start to stored result. `ktray train`, Tune and Train all call `execute`."""
+
+import math
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+import ktray
+from ktray.data.dataset import Dataset
+from ktray.errors import StorageError
+from ktray.results.folder import CHECKPOINT, ResultFolder, run_path
+from ktray.results.schema import Epoch, RunRecord, Scores, Status
+from ktray.training.checkpoint import dump_checkpoint, restore_checkpoint
+from ktray.training.scoring import score_run, validation_scores
+from ktray.training.spec import RESULTS_VERSION, RunSpec
+from ktray.training.team import Team
+from ktray.training.trainer import Diverged, Trainer
+
+CHECKPOINT_SECONDS = 20.0
+
+
+def execute(
+    spec: RunSpec,
+    dataset: Dataset,
+    folder: ResultFolder,
+    *,
+    until_epoch: int | None = None,
+    threads: int = 1,
+    team: Team | None = None,
+    on_epoch: Callable[[Epoch], None] | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+) -> RunRecord:
+    """Train from the run's last checkpoint, if it has one, and store the result.
+
+    A run that isn't over by `until_epoch` is stored as `pruned`, with a checkpoint: call again to go on.
+    One that diverges, runs out of memory or raises is stored as `failed`.
+    """
+    team = team or Team.alone()
+    try:
+        with _torch_set_up(threads):
+            job = _Job(spec, dataset, folder, team)
+            job.train(until_epoch or math.inf, on_epoch, checkpoint_seconds)
+            record, files = job.result()
+    except StorageError:
+        raise
+    except Exception as error:
+        # All members diverge together. Any other error may be a lost member, and the team is tried again.
+        if team.size > 1 and not isinstance(error, Diverged):
+            raise
+        record, files = spec.record("failed", reason=failure_reason(error)), {}
+    if team.leads:
+        folder.write_run(record, files)
+    return record
+
+
+def failure_reason(error: BaseException) -> str:
+    text = (str(error).strip().splitlines() or [""])[0]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
+        return f"out of memory: {text}"
+    return text if isinstance(error, Diverged | ktray.KtrayError) else f"{type(error).__name__}: {text}"
+
+
+class _Job:
+    def __init__(self, spec: RunSpec, dataset: Dataset, folder: ResultFolder, team: Team) -> None:
+        self.spec, self.dataset, self.folder, self.team = spec, dataset, folder, team
+        self._counted = time.perf_counter()
+        self.trainer = Trainer(spec, dataset, team)
+        checkpoint = folder.storage.read(run_path(spec.run_id, CHECKPOINT))
+        if checkpoint is not None:
+            restore_checkpoint(self.trainer, checkpoint)
+
+    def train(
+        self, until: float, on_epoch: Callable[[Epoch], None] | None, checkpoint_seconds: float
+    ) -> None:
+        trainer, saved = self.trainer, time.perf_counter()
+        while (phase := trainer.next_phase) and not (phase == "train" and trainer.epochs >= until):
+            if self.team.leads and time.perf_counter() - saved >= checkpoint_seconds:
+                self.folder.storage.write(run_path(self.spec.run_id, CHECKPOINT), self._checkpoint())
+                saved = time.perf_counter()
+            trainer.step()
+            if on_epoch and phase == "train":
+                on_epoch(trainer.progress.curve[-1])
+
+    def result(self) -> tuple[RunRecord, dict[str, bytes]]:
+        if self.trainer.next_phase:
+            scores = Scores.model_validate(validation_scores(self.trainer))
+            return self._record("pruned", scores=scores), {CHECKPOINT: self._checkpoint()}
+        started = time.perf_counter()
+        outcome = score_run(self.trainer, self.dataset.warnings)
+        seconds = time.perf_counter() - started
+        record = self._record("done", scores=outcome.scores, reason=outcome.reason, scoring_seconds=seconds)
+        return record, outcome.files
+
+    def _checkpoint(self) -> bytes:
+        self._count_time()
+        return dump_checkpoint(self.trainer)
+
+    def _count_time(self) -> None:
+        now = time.perf_counter()
+        self.trainer.progress.seconds += now - self._counted
+        self._counted = now
+
+    def _record(self, status: Status, **fields: object) -> RunRecord:
+        self._count_time()
+        progress, device = self.trainer.progress, self.team.device
+        return self.spec.record(
+            status,
+            versions={
+                "ktray": ktray.__version__,
+                "results": str(RESULTS_VERSION),
+                "python": platform.python_version(),
+                "torch": torch.__version__,
+                "numpy": np.__version__,
+            },
+            device=torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            hosts=self.team.hosts(),
+            curve=progress.curve,
+            best_epoch=progress.best_epoch,
+            seconds=progress.seconds,
+            pretrain_seconds=progress.pretrain_seconds,
+            **fields,
+        )
+
+
+@contextmanager
+def _torch_set_up(threads: int) -> Iterator[None]:
+    """A fixed number of threads gives the same numbers everywhere. The caller's settings come back after."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Adam's moments for rare skills decay into slow denormal numbers.
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

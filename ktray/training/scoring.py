@@ -1,0 +1,117 @@
+"""A finished run's scores and files. This is the only place that reads the test students' answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+
+from ktray import metrics
+from ktray.results.folder import PREDICTIONS, SKILLS, parquet_bytes
+from ktray.results.model_card import CARD, CODE, WEIGHTS, ModelCard
+from ktray.results.predictions import predictions_table
+from ktray.results.schema import Scores
+from ktray.results.tables import SKILLS_SCHEMA
+from ktray.training.inference import predict, probabilities
+from ktray.training.probes import inversion_rate, probe_curves
+from ktray.training.targets import score, targets, threshold
+from ktray.training.trainer import Diverged, Trainer, defined
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scores: Scores
+    files: dict[str, bytes]
+    reason: str | None  # why a score is null
+
+
+def validation_scores(trainer: Trainer) -> dict[str, float | None]:
+    """Of the best weights."""
+    names = ("auc", "acc", "log_loss")
+    pretrain = trainer.settings.pretrain
+    if trainer.epochs and not (pretrain.when == "after" and trainer.progress.pretrained):
+        best = trainer.progress.curve[trainer.progress.best_epoch - 1]
+        return {f"valid_{name}": getattr(best, f"valid_{name}") for name in names}
+    valid = trainer.validate(trainer.best)
+    return {f"valid_{name}": defined(valid[name]) for name in names}
+
+
+def score_run(trainer: Trainer, warnings: tuple[str, ...]) -> Outcome:
+    model, test, settings, device = trainer.best, trainer.test, trainer.settings, trainer.team.device
+    probability, target = (
+        predict(model, test, settings.scoring_windows, trainer.team),
+        targets(test, settings),
+    )
+    if not np.isfinite(probability).all():
+        raise Diverged("diverged: some predictions are not numbers; try a lower learning rate")
+    scored, label = test.position > 0, target >= threshold(settings)
+    predictions = predictions_table(test, probability)
+    if settings.target == "knowledge_state":
+        predictions = predictions.append_column("knowledge_state", [target]).append_column(
+            "mastered", [label]
+        )
+
+    probed = np.arange(1, len(test.skills) + 1)  # every skill of the log, met in training or not
+    if settings.cold_start.skill is not None:
+        probed = probed[[test.skills.index(str(settings.cold_start.skill))]]
+    logits = probe_curves(model, probed, settings.probe.length, device)
+    rises, ndcg = metrics.rises(logits.cpu().numpy()), metrics.ndcg(logits.cpu().numpy())
+    attempt, skill = test.skill_pairs()
+    attempt, skill, groups = attempt[scored[attempt]], skill[scored[attempt]], len(test.skills) + 1
+    names = [test.skills[code - 1] for code in probed]
+    skills = {
+        "run_id": [trainer.spec.run_id] * len(names),
+        "config_id": [trainer.spec.config_id] * len(names),
+        "skill": names,
+        "label": [test.skill_labels.get(name, name) for name in names],
+        "n_test": np.bincount(skill, minlength=groups)[probed],
+        "test_auc": list(
+            map(defined, metrics.auc_by_group(label[attempt], probability[attempt], skill, groups)[probed])
+        ),
+        "rises": rises,
+        "ndcg": ndcg,
+        "probe": probabilities(logits).tolist(),
+    }
+
+    on_test = score(target[scored], probability[scored], settings)
+    inversions = inversion_rate(model, test, settings.scoring_windows, settings.probe.inversions, device)
+    scores = Scores.model_validate(
+        validation_scores(trainer)
+        | {f"test_{name}": defined(value) for name, value in on_test.items()}
+        | {"n_test": scored.sum(), "n_skills": len(probed), "inversion_rate": defined(inversions)}
+        | {"r1": rises.mean(), "r1_count": rises.sum(), "r2": ndcg.mean()}
+    )
+    files = _model_files(trainer, warnings) | {
+        PREDICTIONS: parquet_bytes(predictions.filter(scored)),
+        SKILLS: parquet_bytes(pa.table(skills, SKILLS_SCHEMA)),
+    }
+    return Outcome(scores, files, _why_null(scores))
+
+
+def _model_files(trainer: Trainer, warnings: tuple[str, ...]) -> dict[str, bytes]:
+    recipe, labels = trainer.spec.recipe, trainer.train.skill_labels
+    card = ModelCard(
+        settings=recipe.flat,
+        skills=trainer.skills,
+        items=trainer.items,
+        skill_labels={skill: labels[skill] for skill in trainer.skills if skill in labels},
+        warnings=list(warnings),
+    )
+    weights = {name: tensor.cpu().contiguous().clone() for name, tensor in trainer.best.state_dict().items()}
+    files = {WEIGHTS: safetensors.torch.save(weights), CARD: card.model_dump_json().encode()}
+    return files | ({CODE: recipe.model_code.source.encode()} if recipe.model_code else {})
+
+
+def _why_null(scores: Scores) -> str | None:
+    reasons = []
+    for side, auc, loss in (
+        ("valid", scores.valid_auc, scores.valid_log_loss),
+        ("test", scores.test_auc, scores.test_log_loss),
+    ):
+        if loss is None:
+            reasons.append(f"no {side} scores: there are no {side} students with a second attempt")
+        elif auc is None:
+            reasons.append(f"no {side}_auc: the {side} students have one outcome class")
+    if scores.inversion_rate is None:
+        reasons.append("no inversion_rate: no test attempt that follows a miss on its skill was sampled")
+    return "; ".join(reasons) or None

@@ -1,0 +1,118 @@
+"""Every setting of a run, with its default. `docs/settings.md` explains them. No torch here."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ktray.data.simulators import Learners
+from ktray.data.windows import Windowing
+from ktray.models.settings import ModelSettings
+from ktray.settings import Count, Positive, PositiveInt, Settings, Share, Weight
+
+MAX_SEQUENCE_LENGTH = 10_000
+ProbeLength = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Train(Settings):
+    max_epochs: Count = 100
+    patience: PositiveInt = 3
+    min_gain: Weight = 2e-4  # a smaller rise in validation AUC doesn't renew the patience
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: Positive = 3e-3
+    weight_decay: Weight = 0.0
+    batch_tokens: PositiveInt = 2048
+    batch_size: PositiveInt | None = None  # windows drawn at random, in place of batching by length
+    clip: Weight = 0.0  # the largest gradient norm; 0 is off
+    average: Weight = 1.0  # the epochs over which weights are averaged; 0 is off
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def unused(self) -> set[str]:
+        return {"batch_size"} if self.batch_size is None else {"batch_tokens"}
+
+
+class StudentsPrior(Learners):
+    count: Annotated[int, Field(ge=1, le=100_000)] = 1000  # new ones in each epoch
+    attempts: Annotated[int, Field(ge=2, le=1000)] = 60
+    skills: Annotated[int, Field(ge=1, le=1000)] = 12  # that one learner practises
+
+
+class Pretrain(Settings):
+    epochs: Count = 0
+    prior: Literal["endpoints", "steps", "students", "custom"] = "endpoints"
+    sequences: str | None = None  # for `custom`: a log, or FILE.py:function
+    when: Literal["before", "during", "after"] = "before"
+    length: ProbeLength = 20
+    learning_rate: Positive = 1e-3
+    batch_size: PositiveInt = 32
+    anchor: Weight = 0.0  # how firmly real data is held to the pre-trained weights
+    students: StudentsPrior = StudentsPrior()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_by_prior(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("prior") == "students":
+            return {"anchor": 300.0, "learning_rate": 3e-3} | given
+        return {"prior": "custom"} | given if given.get("sequences") else given
+
+    @model_validator(mode="after")
+    def _custom_needs_sequences(self) -> Self:
+        if self.prior == "custom" and not self.sequences:
+            raise ValueError("prior 'custom' needs pretrain.sequences: a log, or FILE.py:function")
+        return self
+
+    def unused(self) -> set[str]:
+        if not self.epochs:
+            return set(type(self).model_fields) - {"epochs"}
+        own = {"endpoints": "length", "steps": "length", "students": "students", "custom": "sequences"}
+        unused = set(own.values()) - {own[self.prior]}
+        if self.when == "during":
+            unused.add("learning_rate")
+        return unused if self.when == "before" else unused | {"anchor"}
+
+
+class Loss(Settings):
+    """Weights of extra terms; 0 is off."""
+
+    monotonic: Weight = 0.0
+    reconstruction: Weight = 0.0  # this and the next two are DKT+ (Yeung and Yeung 2018)
+    waviness_l1: Weight = 0.0
+    waviness_l2: Weight = 0.0
+
+
+class Probe(Settings):
+    length: ProbeLength = 20
+    inversions: Count = 1000  # how many test attempts the inversion rate samples
+
+
+class ColdStart(Settings):
+    learners: Count | None = None  # all that the run may learn from, validation included
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0  # of each learner's history
+    skill: str | int | None = None  # keep only the attempts on this skill
+    epochs: Count = 30  # when the learners are too few to spare any for validation
+
+    def unused(self) -> set[str]:
+        return {"epochs"} if self.learners is None else set()
+
+
+class RunSettings(Settings):
+    """All that decides a run's result, apart from its data, fold and seed."""
+
+    model: ModelSettings
+    sequence_length: Annotated[int, Field(ge=1, le=MAX_SEQUENCE_LENGTH)] = 200
+    overlap: Share = 0.25  # of the windows that are scored, so that none starts from a blank history
+    target: Literal["next_answer", "knowledge_state"] = "next_answer"
+    mastery_threshold: Annotated[float, Field(gt=0, le=1)] = 0.7
+    train: Train = Train()
+    pretrain: Pretrain = Pretrain()
+    loss: Loss = Loss()
+    probe: Probe = Probe()
+    cold_start: ColdStart = ColdStart()
+
+    def unused(self) -> set[str]:
+        return {"mastery_threshold"} if self.target == "next_answer" else set()
+
+    @property
+    def scoring_windows(self) -> Windowing:
+        return Windowing(self.sequence_length, max(1, int(self.overlap * self.sequence_length)))
