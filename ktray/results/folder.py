@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import ValidationError
 
 from ktray.errors import UserError
 from ktray.results.schema import FORMAT_VERSION, Record, RunRecord, Study
@@ -82,5 +83,8 @@ def parse_record(content: bytes, kind: type[R], name: str) -> R:
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{name} has format version {fields['format_version']}; upgrade ktray to read it")
         return kind.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"{name} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise UserError(f"{name} is damaged: {str(error).splitlines()[0]}") from error

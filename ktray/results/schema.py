@@ -1,13 +1,15 @@
 """What a result folder stores. `docs/results.md` describes it for readers."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 # Raise it, with a migration, when a stored file changes its meaning.
 FORMAT_VERSION = 1
 
 Status = Literal["done", "pruned", "failed"]
+# Ids become paths, and a folder may come from someone else.
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Value = bool | int | float | str | None
 
 
@@ -52,8 +54,8 @@ class RunRecord(Record):
     """`runs/RUN_ID/run.json`. It is written last, so a run that has one is whole."""
 
     format_version: int = FORMAT_VERSION
-    run_id: str
-    config_id: str
+    run_id: Id
+    config_id: Id
     status: Status
     reason: str | None = None  # why it failed, or why a score is null
     data: str
@@ -75,12 +77,12 @@ class RunRecord(Record):
 class Configuration(Record):
     """Settings that a study runs on several folds and seeds."""
 
-    config_id: str
+    config_id: Id
     label: dict[str, Value]  # its value on each of the study's axes that applies to it
-    run_ids: list[str]
-    confirm_run_ids: list[str] = []  # reruns on fresh seeds, for the best few of a search
+    run_ids: list[Id]
+    confirm_run_ids: list[Id] = []  # reruns on fresh seeds, for the best few of a search
     variant: str | None = None  # its name under `ablate:`
-    baseline: str | None = None  # the config_id that this variant is compared with
+    baseline: Id | None = None  # the config_id that this variant is compared with
 
 
 class DataNote(Record):

@@ -1,6 +1,7 @@
 """The four tables of a result folder, which are always rebuilt from its run records."""
 
 import json
+import operator
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
@@ -33,7 +34,13 @@ def read_records(folder: ResultFolder, study: Study) -> dict[str, RunRecord]:
     stored = set(folder.storage.names("runs"))
     wanted = (run_id for c in study.configurations for run_id in (*c.run_ids, *c.confirm_run_ids))
     records = (folder.run(run_id) for run_id in wanted if run_id in stored)
-    return {record.run_id: record for record in records if record is not None}
+    names = {data.checksum: data.name for data in study.data}
+    return {r.run_id: renamed(r, names.get(r.data_checksum, r.data)) for r in records if r is not None}
+
+
+def renamed(record: RunRecord, data: str) -> RunRecord:
+    """A run is still good after its data file is renamed, and is then listed under the new name."""
+    return record if record.data == data else record.model_copy(update={"data": data})
 
 
 def write_tables(folder: ResultFolder, study: Study, records: Mapping[str, RunRecord]) -> None:
@@ -46,7 +53,7 @@ def write_tables(folder: ResultFolder, study: Study, records: Mapping[str, RunRe
 def runs_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
     rows = [
         {"variant": c.variant, "stage": stage} | _run_row(records[run_id])
-        for c in study.configurations
+        for c in _distinct(study)
         for stage, run_ids in (("search", c.run_ids), ("confirm", c.confirm_run_ids))
         for run_id in run_ids
         if run_id in records
@@ -58,9 +65,9 @@ def runs_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
 
 
 def summary_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
-    rows = [row for c in study.configurations if (row := _summary_row(c, records))]
+    rows = [row for c in _distinct(study) if (row := _summary_row(c, records))]
     _rank(rows, study.objectives)
-    rows.sort(key=lambda row: (row["rank"] is None, row["data"], row["target"], row["rank"] or 0))
+    rows.sort(key=lambda row: (row["rank"] is None, str(scored_answers(row)), row["rank"] or 0))
     before = {"rank": pa.int64()} | dict.fromkeys(["config_id", "status", "variant", "data"], pa.string())
     after = {f"{name}_{kind}": pa.float64() for name in AVERAGED for kind in ("mean", "std")}
     return _table(
@@ -80,6 +87,14 @@ def epochs_table(records: Iterable[RunRecord]) -> pa.Table:
 def skills_table(folder: ResultFolder, records: Iterable[RunRecord]) -> pa.Table:
     parts = [folder.table(run_path(r.run_id, SKILLS)) for r in records if r.status == "done"]
     return pa.concat_tables(parts) if parts else SKILLS_SCHEMA.empty_table()
+
+
+def _distinct(study: Study) -> Iterable[Configuration]:
+    """A variant may be listed once for each baseline, or be a grid point as well."""
+    first: dict[str, Configuration] = {}
+    for configuration in study.configurations:
+        first.setdefault(configuration.config_id, configuration)
+    return first.values()
 
 
 def _run_row(record: RunRecord) -> dict[str, Any]:
@@ -119,13 +134,18 @@ def _rank(rows: list[dict[str, Any]], objectives: Sequence[str]) -> None:
         if row["status"] == "done" and all(row[f"{name}_mean"] is not None for name in objectives):
             groups.setdefault(scored_answers(row), []).append(row)
     for group in groups.values():
-        front: list[tuple[float, ...]] = []
-        for row in sorted(group, key=merit, reverse=True):  # Whatever dominates a row comes before it.
-            own = merit(row)
-            row["pareto"] = not any(m != own and all(map(float.__ge__, m, own)) for m in front)
-            front += [own] * row["pareto"]
+        front = pareto_front(map(merit, group))
         for rank, row in enumerate(sorted(group, key=lambda r: (r["confirmed"], merit(r)), reverse=True), 1):
-            row["rank"] = rank
+            row["rank"], row["pareto"] = rank, merit(row) in front
+
+
+def pareto_front(merits: Iterable[tuple[float, ...]]) -> set[tuple[float, ...]]:
+    """Those that no other matches on every objective and beats on one. Higher is better."""
+    front: set[tuple[float, ...]] = set()
+    for own in sorted(set(merits), reverse=True):  # Whatever dominates one comes before it.
+        if not any(all(map(operator.ge, other, own)) for other in front):
+            front.add(own)
+    return front
 
 
 def scored_answers(row: Mapping[str, Any]) -> tuple:

@@ -1,0 +1,156 @@
+"""`sweep` and `train`."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ktray.api.results import Results
+from ktray.errors import KtrayError, StorageError, UserError
+from ktray.results.claim import claim
+from ktray.results.folder import ResultFolder
+from ktray.results.schema import RunRecord
+from ktray.study.plan import Plan
+from ktray.study.planner import Planner
+from ktray.study.progress import Listener, Tracker
+from ktray.study.recorder import Recorder, stored_runs
+from ktray.study.space import load_space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SpaceLike = str | Path | Mapping[str, Any]
+FRAME = "data frame"  # the name of data that came as one
+
+Execute = Callable[[Planner, ResultFolder, Callable[[list[RunRecord]], None]], None]
+
+
+def sweep(
+    space: SpaceLike,
+    *,
+    data: "str | Path | pd.DataFrame | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    address: str | None = None,
+) -> Results:
+    """Run a search space, given as a file, the name of a shipped one, or a dict.
+
+    `data` is a catalog name, a file or a data frame. `overrides` are dotted keys, as for `--set`. Runs that
+    `out` holds already are kept. A run that fails is a `failed` row, and raises nothing.
+    """
+    return run_plan(prepare(space, data=data, overrides=overrides), out, address=address)
+
+
+def train(
+    space: SpaceLike | None = None,
+    *,
+    data: "str | Path | pd.DataFrame | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+) -> Results:
+    """One run in this process, without Ray: the space's first grid point, fold and seed."""
+    return train_plan(prepare(space, data=data, overrides=overrides, single_run=True), out)
+
+
+def prepare(
+    space: SpaceLike | None,
+    *,
+    data: "str | Path | pd.DataFrame | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    single_run: bool = False,
+) -> Plan:
+    """Check the whole space and read its data and files. Nothing is written."""
+    is_frame = data is not None and not isinstance(data, str | os.PathLike)
+    if is_frame and not hasattr(data, "columns"):
+        raise UserError(f"data should be a catalog name, a file or a data frame, not a {type(data).__name__}")
+    name = FRAME if is_frame else None if data is None else str(data)
+    loaded = load_space({} if space is None else space, name, overrides)
+    if single_run:  # under another name, so that it doesn't take the place of the sweep's tables
+        from_file = not isinstance(space, Mapping | None)
+        loaded = replace(loaded.single_run(), name=f"{loaded.name}-train" if from_file else "train")
+    return Plan(loaded, data if is_frame else None)
+
+
+def location_of(plan: Plan, out: str | Path | None) -> str | Path:
+    if out == "":
+        raise UserError("--out is empty; name a folder, or leave it out")
+    return Path("results", plan.name) if out is None else out
+
+
+def run_plan(
+    plan: Plan, out: str | Path | None = None, *, address: str | None = None, listener: Listener | None = None
+) -> Results:
+    heard = listener or Listener()
+
+    def on_ray(planner: Planner, folder: ResultFolder, on_step: Callable[[list[RunRecord]], None]) -> None:
+        from ktray.distributed.sweep import run_on_ray
+
+        run_on_ray(planner, folder, address, on_step, heard.warn)
+
+    return _carry_out(plan, out, heard, on_ray)
+
+
+def train_plan(plan: Plan, out: str | Path | None = None, *, listener: Listener | None = None) -> Results:
+    heard = listener or Listener()
+
+    def here(planner: Planner, folder: ResultFolder, on_step: Callable[[list[RunRecord]], None]) -> None:
+        from ktray.study.local import execute_task
+
+        while (task := planner.next_task()) is not None:
+            dataset, resources = plan.datasets[task.spec.data_checksum], plan.space.options.resources
+            record = execute_task(task, dataset, folder, resources.cpus, resources.gpus != 0, heard.epoch)
+            planner.finish(record)
+            on_step([record])
+
+    return _carry_out(plan, out, heard, here)
+
+
+def _carry_out(plan: Plan, out: str | Path | None, listener: Listener, execute: Execute) -> Results:
+    for dataset in plan.datasets.values():
+        for warning in dataset.warnings:
+            listener.warn(warning)
+    with claim(location_of(plan, out)) as folder:
+        planner = Planner(plan, stored_runs(folder))
+        recorder, tracker = Recorder(folder, planner), Tracker(planner)
+
+        def on_step(records: list[RunRecord]) -> None:
+            for record in records:
+                recorder.add(record)
+                tracker.add(record)
+            recorder.keep_current()
+            listener.progress(tracker.progress())
+
+        with _closing(recorder):
+            on_step([])
+            if not planner.is_finished:
+                execute(planner, folder, on_step)
+        if planner.out_of_time:
+            listener.note("The time budget ran out. The same command goes on from here, with a new budget.")
+        _publish(folder)
+        return Results(folder)
+
+
+@contextmanager
+def _closing(recorder: Recorder) -> Iterator[None]:
+    """However a sweep ends, its tables describe what has finished."""
+    try:
+        yield
+    except BaseException as error:
+        with suppress(KtrayError):  # The first error is the one to tell.
+            recorder.close()
+        if isinstance(error, StorageError):
+            raise StorageError(
+                f"{error}. Finished runs are kept; mend that, and run the same command again"
+            ) from error
+        raise
+    recorder.close()
+
+
+def _publish(folder: ResultFolder) -> None:
+    try:
+        from ktray.analysis.publish import publish
+    except ImportError:
+        return
+    publish(folder)

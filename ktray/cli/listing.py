@@ -1,0 +1,31 @@
+"""`--dry-run`: the runs that a sweep would make."""
+
+from pathlib import Path
+
+from ktray.api.sweeps import location_of
+from ktray.cli.display import describe, printable
+from ktray.results.folder import ResultFolder
+from ktray.study.plan import Plan
+from ktray.study.planner import Planner
+from ktray.study.recorder import stored_runs
+
+
+def show_runs(plan: Plan, out: str | Path | None) -> None:
+    location = location_of(plan, out)
+    planner = Planner(plan, stored_runs(ResultFolder.at(location)))
+    for warning in (warning for dataset in plan.datasets.values() for warning in dataset.warnings):
+        print(f"Warning: {printable(warning)}")
+    for candidate in planner.candidates.values():
+        name = describe(candidate.label, candidate.variant)
+        for spec in (*candidate.specs, *candidate.reruns):
+            record = planner.ledger.records.get(spec.run_id)
+            state = record.status if record else "new"
+            print(f"{spec.run_id}  {state:6}  fold {spec.fold}  seed {spec.seed}  {name}".rstrip())
+    known, kept = planner.ledger.known, len(planner.ledger.reused)
+    print(
+        printable(
+            f"{known:,} runs of {len(planner.candidates):,} configurations; {kept:,} are in {location}."
+        )
+    )
+    if later := planner.expected_runs - known:
+        print(f"Up to {later:,} more depend on their results.")

@@ -1,0 +1,101 @@
+"""Keeps a result folder's index and tables in step with a planner."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ktray.errors import UserError
+from ktray.results.folder import SKILLS, ResultFolder, run_path
+from ktray.results.schema import RunRecord
+from ktray.results.tables import SUMMARY, renamed, write_tables
+from ktray.study.best import BEST, best_yaml
+from ktray.study.ledger import Lookup
+from ktray.study.planner import Planner
+from ktray.training.spec import RunSpec
+
+REPORT = "report.html"
+TABLE_SECONDS = 10.0
+TIME_SHARE = 0.01
+
+
+def stored_runs(folder: ResultFolder) -> Lookup:
+    present = set(folder.storage.names("runs"))
+
+    def lookup(spec: RunSpec) -> RunRecord | None:
+        return whole_run(folder, spec) if spec.run_id in present else None
+
+    return lookup
+
+
+def whole_run(folder: ResultFolder, spec: RunSpec) -> RunRecord | None:
+    """A run whose files were damaged or removed counts as not run."""
+    with suppress(UserError):
+        record = folder.run(spec.run_id)
+        if record is not None and record.run_id == spec.run_id:
+            if record.status == "done":
+                folder.table(run_path(spec.run_id, SKILLS), columns=[])
+            return renamed(record, spec.data)
+    return None
+
+
+class _Paced:
+    """A file takes longer to rewrite as the sweep grows, so it is done more rarely: the cost stays flat."""
+
+    def __init__(self, write: Callable[[], None], least_pause: float) -> None:
+        self._write, self._least_pause = write, least_pause
+        self._due = time.monotonic() + least_pause
+        self.is_stale = False
+
+    def write_if_due(self) -> None:
+        if self.is_stale and (started := time.monotonic()) >= self._due:
+            self._write()
+            now = time.monotonic()
+            self._due, self.is_stale = now + max(self._least_pause, (now - started) / TIME_SHARE), False
+
+
+class Recorder:
+    def __init__(self, folder: ResultFolder, planner: Planner) -> None:
+        self.folder, self.planner = folder, planner
+        self._index = _Paced(self._write_index, 0.0)
+        self._tables = _Paced(self._write_tables, TABLE_SECONDS)
+        self._write_index()
+        if SUMMARY in folder.storage.names():  # It may describe other settings or data.
+            folder.storage.delete(REPORT)
+            self._write_tables()
+
+    def add(self, record: RunRecord) -> None:
+        from ktray.results.tensorboard import write_run  # slow to import, and not needed until now
+
+        self._tables.is_stale = True
+        self._index.is_stale |= self.planner.revision != self._revision
+        write_run(self.folder, self.study, self.planner.candidates[record.config_id].configuration(), record)
+
+    def keep_current(self) -> None:
+        self._index.write_if_due()
+        self._tables.write_if_due()
+
+    def close(self) -> None:
+        ledger = self.planner.ledger
+        for task in list(ledger.running.values()):  # It may have ended just as the sweep was stopped.
+            if (record := whole_run(self.folder, task.spec)) is not None:
+                ledger.finish(record)
+        self._write_tables()
+
+    def _write_index(self) -> None:
+        self.study, self._revision = self.planner.study(), self.planner.revision
+        self.folder.write_study(self.study)
+
+    def _write_tables(self) -> None:
+        if self.planner.revision != self._revision:
+            self._write_index()
+        write_tables(self.folder, self.study, self.planner.ledger.records)
+        rows = self.folder.table(SUMMARY, ["config_id", "rank", "status"]).to_pylist()
+        has_winner = rows and (
+            rows[0]["rank"] or (len(self.study.configurations) == 1 and rows[0]["status"] == "done")
+        )
+        if has_winner:
+            self.folder.storage.write(
+                BEST, best_yaml(self.planner.plan, self.planner.candidates[rows[0]["config_id"]])
+            )
+        else:
+            self.folder.storage.delete(BEST)

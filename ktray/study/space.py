@@ -1,0 +1,249 @@
+"""A search space: a document's keys sorted into settings, axes, variants and options."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ktray.data.catalog import CATALOG
+from ktray.errors import UserError, suggest
+from ktray.models.table import DEFAULT_MODEL
+from ktray.settings import nest
+from ktray.study.document import Document, plain
+from ktray.study.options import DEFAULT_SAMPLES, MAX_RUNS, Options
+from ktray.study.values import Axis, Given, Reader, Values, is_under, located, merge
+from ktray.training.settings import RunSettings
+from ktray.training.spec import SettingError, checked, setting_names
+
+COMMAND_LINE = "--set"
+SECTIONS = ("search", "ablate")
+TOP_KEYS = ["data", *RunSettings.model_fields, *SECTIONS, *Options.model_fields]
+# Scores under different values of these are scores of different things, so none can be "best".
+NOT_COMPARABLE = ("data", "target", "mastery_threshold", "cold_start.skill")
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    where: str
+    changes: Values
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    source: str
+    content: dict[str, Any]  # as given, for the record
+    fixed: Values
+    per_model: list[Axis]
+    axes: list[Axis]
+    variants: list[Variant]
+    options: Options
+    models: list[Given]  # all that it names, even those that `--set` has displaced
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(axis.sampled for axis in self.axes)
+
+    @property
+    def prunes(self) -> bool:
+        return self.is_sampled if self.options.prune is None else self.options.prune
+
+    @property
+    def samples(self) -> int:
+        """For each grid point."""
+        return self.options.samples or (MAX_RUNS if self.options.time_budget else DEFAULT_SAMPLES)
+
+    @property
+    def searched(self) -> list[str]:
+        keys = (key for axis in self.axes for option in axis.options for key in option)
+        return list(dict.fromkeys("data" if is_under(key, "data") else key for key in keys))
+
+    def single_run(self) -> "Space":
+        """The first grid point, fold and seed. A value outside `search:` comes before a searched one."""
+        axes = [
+            replace(axis, options=axis.options[:1])
+            for axis in self.axes
+            if not axis.sampled and not axis.options[0].keys() <= self.fixed.keys()
+        ]
+        options = Options(
+            folds=(self.options.folds or [1])[:1],
+            seeds=self.options.seeds[:1],
+            resources=self.options.resources,
+        )
+        return replace(self, axes=axes, variants=[], options=options)
+
+
+@dataclass
+class _Parts:
+    fixed: Values
+    per_model: list[Axis]
+    axes: list[Axis]
+    variants: dict[str, Variant]
+
+
+def load_space(
+    space: str | Path | Mapping[str, Any], data: str | None = None, overrides: Mapping[str, Any] | None = None
+) -> Space:
+    """`data` and `overrides` are `--data` and `--set`. Settings are checked later, by `Recipes`."""
+    document = Document.of(space)
+    changes = plain(overrides or {}) | ({} if data is None else {"data": data})
+    parts, given = _read(document), _read(Document(changes, COMMAND_LINE))
+    if data is not None:
+        given.fixed["data.path"] = Given(given.fixed["data.path"].value, "--data")
+    models = _models(parts, document.source, with_default=True) + _models(given, COMMAND_LINE)
+    had_ranges = any(axis.sampled for axis in parts.axes + given.axes)
+    _override(parts, given, cleared=[key for key, value in changes.items() if value in (None, {})])
+    steering = {key: parts.fixed.pop(key) for key in list(parts.fixed) if _is_option(key)}
+    result = Space(
+        document.name,
+        document.source,
+        document.content | changes,
+        parts.fixed,
+        parts.per_model,
+        parts.axes,
+        list(parts.variants.values()),
+        _options(steering, document.source),
+        models,
+    )
+    if "samples" in steering and not had_ranges:
+        raise UserError(
+            f"{steering['samples'].where}: samples: nothing is sampled: a list under `search:` is a grid; "
+            "write a range such as {choice: [...]}, or leave `samples` out"
+        )
+    _check(result)
+    return result
+
+
+def _read(document: Document) -> _Parts:
+    reader = Reader(document)
+    parts = _Parts({}, reader.per_model, [], {})
+    for key, value in document.content.items():
+        (top, _, rest), at = key.partition("."), (key,)
+        if top not in TOP_KEYS:
+            raise UserError(f"{document.where(at)}: {key}: unknown key; {suggest(top, TOP_KEYS)}")
+        if value is None and key in (
+            *SECTIONS,
+            "model",
+            "train",
+            "pretrain",
+            "loss",
+            "probe",
+            "cold_start",
+            "resources",
+        ):
+            continue  # All of the section's lines are commented out.
+        if key in SECTIONS and not isinstance(value, dict):
+            raise UserError(f"{document.where(at)}: {key}: should hold `name: value` lines, not {value!r}")
+        if top == "search":
+            parts.axes += reader.axes(rest, value, at)
+        elif top == "ablate":
+            variants = {rest: value} if rest else value
+            parts.variants |= {name: _variant(reader, name, variants[name], (key, name)) for name in variants}
+        else:
+            merge(parts.fixed, reader.fixed(key, value, at))
+    return parts
+
+
+def _variant(reader: Reader, name: str, changes: Any, at: tuple[str, ...]) -> Variant:
+    where = reader.document.where(at)
+    if not isinstance(changes, dict):
+        raise UserError(
+            f"{where}: ablate: {name} should hold the settings it changes, such as {{model.dropout: 0}}"
+        )
+    if not name.strip():
+        raise UserError(f"{where}: ablate: a variant needs a name")
+    return Variant(name, where, reader.values("", changes, at))
+
+
+def _override(parts: _Parts, given: _Parts, cleared: list[str]) -> None:
+    """A key that is set is no longer searched, and null takes a key out of the file."""
+
+    def is_replaced(key: str) -> bool:
+        return key in given.fixed or any(is_under(key, group) for group in cleared)
+
+    def unpinned(axes: list[Axis]) -> list[Axis]:
+        left = (
+            replace(axis, options=[{k: v for k, v in o.items() if not is_replaced(k)} for o in axis.options])
+            for axis in axes
+            if axis.key not in searched and not (axis.key == "data" and "data.path" in given.fixed)
+        )
+        return [axis for axis in left if any(axis.options)]
+
+    searched = {axis.key for axis in given.axes + given.per_model}
+    if "data.path" in given.fixed and "data.path" in parts.fixed:
+        new = given.fixed["data.path"].value
+        if new != parts.fixed["data.path"].value:  # These describe the log that is being replaced.
+            cleared = [
+                *cleared,
+                "data.test",
+                *(["data.columns", "data.format"] if str(new) in CATALOG else []),
+            ]
+    parts.axes = ([] if "search" in cleared else unpinned(parts.axes)) + given.axes
+    parts.per_model = unpinned(parts.per_model) + given.per_model
+    parts.variants = ({} if "ablate" in cleared else parts.variants) | given.variants
+    kept = {key: value for key, value in parts.fixed.items() if not is_replaced(key)}
+    # A null that takes nothing out is kept, so that a misspelt key is still caught.
+    parts.fixed = kept | {
+        key: value
+        for key, value in given.fixed.items()
+        if value.value is not None or not any(is_under(old, key) for old in parts.fixed)
+    }
+
+
+def _models(parts: _Parts, source: str, with_default: bool = False) -> list[Given]:
+    own = [parts.fixed, *(option for axis in parts.axes for option in axis.options)]
+    models = [values["model.type"] for values in own if "model.type" in values]
+    if with_default and not models:
+        models = [Given(DEFAULT_MODEL, source)]
+    changed = (variant.changes.get("model.type") for variant in parts.variants.values())
+    return models + [model for model in changed if model and model.value is not None]
+
+
+def _is_option(key: str) -> bool:
+    return key.partition(".")[0] in Options.model_fields
+
+
+def _options(steering: Values, source: str) -> Options:
+    known = setting_names(Options)
+    try:
+        for key in steering.keys() - set(known):
+            group = [other for other in known if other.split(".")[0] == key.split(".")[0]]
+            raise SettingError(key, f"unknown key; {suggest(key, group)}")
+        return checked(Options, nest({key: given.value for key, given in steering.items()}))
+    except SettingError as error:
+        raise located(error, steering, source) from None
+
+
+def _check(space: Space) -> None:
+    seen: dict[tuple[str, str | None], Given] = {}
+    for axis in space.axes:
+        keys = {key for option in axis.options for key in option}
+        for key in keys:
+            if _is_option(key):
+                raise UserError(f"{axis.where}: {key} can't be searched; give it outside `search:`")
+            if axis.sampled and any(is_under(key, group) for group in NOT_COMPARABLE):
+                raise UserError(
+                    f"{axis.where}: {axis.key} changes what is scored, so list its values as a grid"
+                )
+            if (key, axis.model) in seen:
+                merge({key: seen[key, axis.model]}, {key: Given(None, axis.where)})
+            seen[key, axis.model] = Given(None, axis.where)
+    if space.variants and (space.is_sampled or space.prunes or space.options.confirm):
+        raise UserError(
+            f"{space.variants[0].where}: ablate: can't be mixed with ranges, `prune` or `confirm`; "
+            "search first, then add the variants to the best.yaml that the search writes"
+        )
+    points = math.prod(len(axis.options) for axis in space.axes if not axis.sampled)
+    samples = (space.options.samples or 1) if space.is_sampled else 1
+    runs = len(space.options.folds or [1]) * len(space.options.seeds)
+    check_size(space, points * samples * (1 + len(space.variants)) * runs)
+
+
+def check_size(space: Space, runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise UserError(
+            f"{space.source} asks for {runs:,} runs, and the limit is {MAX_RUNS:,}; "
+            "narrow the grid, or sample it with {choice: [...]} and `samples`"
+        )
