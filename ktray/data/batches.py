@@ -35,7 +35,7 @@ class Batch:
             return states
         rows, steps, width = states.shape
         index = self.seen + steps * torch.arange(rows, device=states.device)[:, None]
-        return states.reshape(-1, width).index_select(0, index.flatten()).view(rows, -1, width)
+        return states.flatten(0, 1).index_select(0, index.flatten()).view(*index.shape, width)
 
     def asking(self, skills: Tensor, items: Tensor, seen: Tensor) -> Self:
         """The same histories with other questions."""

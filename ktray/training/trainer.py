@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from ktray import metrics
 from ktray.data.dataset import Dataset
 from ktray.data.windows import Windowing, group_at_random, group_by_length
+from ktray.models.embeddings import Difficulty
 from ktray.models.table import build_model
 from ktray.results.schema import Epoch
 from ktray.training.cold_start import split_for
@@ -43,7 +45,8 @@ class Progress(BaseModel):
     steps: int = 0  # on real data
     best_epoch: int = 0
     best_merit: float | None = None
-    last_gain: int = 0  # the epoch that last beat the best by `train.min_gain`
+    last_gain: int = 0  # the epoch that last beat the one before it here by `train.min_gain`
+    last_gain_merit: float | None = None
     seconds: float = 0.0
     pretrain_seconds: float = 0.0
 
@@ -169,12 +172,11 @@ class Trainer:
         )
         # Validation students with one outcome class have no AUC, but they do have a loss.
         merit = defined(-valid["log_loss"] if math.isnan(valid["auc"]) else valid["auc"])
-        gain = math.inf if merit is None or progress.best_merit is None else merit - progress.best_merit
-        if gain > 0:
+        if _beats(merit, progress.best_merit, by=0.0):
             move_towards(self._best, self._average)
             progress.best_epoch, progress.best_merit = self.epochs, merit
-        if gain > self.settings.train.min_gain:
-            progress.last_gain = self.epochs
+        if _beats(merit, progress.last_gain_merit, by=self.settings.train.min_gain):
+            progress.last_gain, progress.last_gain_merit = self.epochs, merit
 
     def _real_steps(self, rng: np.random.Generator) -> list[Step]:
         windows, train = self._material.windows, self.settings.train
@@ -216,9 +218,11 @@ class Trainer:
             self._optimizer.step(gradients, rate)
         return loss
 
-    @property
+    @cached_property
     def _is_anchored(self) -> list[bool]:
-        return ["difficulty" not in name for name, w in self.model.named_parameters() if w.requires_grad]
+        """Difficulties have a prior of their own, and are the first thing that real data should teach."""
+        free = {id(module.weight) for module in self.model.modules() if isinstance(module, Difficulty)}
+        return [id(weight) not in free for weight in self._weights]
 
     @property
     def _uses_bfloat16(self) -> bool:
@@ -240,6 +244,11 @@ class Trainer:
         rng = np.random.default_rng([self.spec.seed, self.spec.fold, epoch, *phase.encode()])
         torch.manual_seed(int(rng.integers(2**62)) + (self.team.rank if rank is None else rank))
         return rng
+
+
+def _beats(merit: float | None, earlier: float | None, by: float) -> bool:
+    """With nothing to validate on, each epoch replaces the last."""
+    return merit is None or earlier is None or merit > earlier + by
 
 
 def defined(value: float) -> float | None:

@@ -6,11 +6,15 @@ from ktray.settings import Share
 
 class RatchetSettings(ModelSettings):
     network = "ktray.models.ratchet.network:Ratchet"
-    defaults: ClassVar[dict[str, Any]] = {}
+    defaults: ClassVar[dict[str, Any]] = {
+        "train.learning_rate": 0.01,
+        "train.weight_decay": 0.03,
+        "train.patience": 2,
+    }
 
     hidden_size: Width = 64
     embedding_size: Width = 32
-    dropout: Share = 0.1
+    dropout: Share = 0.2
     monotone: bool = True  # off, every weight is free and the guarantee is gone
     items: bool = True
     counts: bool = True  # the student's record on the asked skill
