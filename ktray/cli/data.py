@@ -1,5 +1,104 @@
+"""`ktray data list | fetch | inspect | convert`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
 import typer
+
+from ktray.cli.data_options import Column, Set, reading_options
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A catalog name or a file.", show_default=False)]
+_LEFT_OUT = {
+    "no_outcome": ("dropped", "attempts with no outcome"),
+    "no_skill": ("dropped", "attempts with no skill"),
+    "merged_rows": ("merged", "rows that give another skill of the same attempt"),
+    "duplicate_rows": ("left out", "rows that repeat an attempt's id and skill"),
+    "not_first_try_rows": ("left out", "rows that are not a first try"),
+}
+
+commands = typer.Typer(help="List, fetch, inspect and convert data.", no_args_is_help=True)
 
 
 def add_to(app: typer.Typer) -> None:
-    pass
+    app.add_typer(commands, name="data")
+
+
+@commands.command("list")
+def list_() -> None:
+    """Show the data sets that have a name."""
+    from ktray.api.data import list_data
+
+    for entry in list_data():
+        print(f"{entry['name']:<20}{entry['status']:<16}{entry['about']}")
+
+
+@commands.command()
+def fetch(name: Annotated[str, typer.Argument(help="A name from `ktray data list`.")]) -> None:
+    """Download a benchmark and check its files."""
+    from ktray.api.data import fetch_data
+
+    folder = fetch_data(name)
+    _say(f"{name} is in {folder}" if folder else f"{name} is simulated on the spot and needs no download")
+
+
+@commands.command()
+def inspect(
+    data: Data,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    column: Column = None,
+    settings: Set = None,
+) -> None:
+    """Show how a log is read, what it holds, and what might make its scores misleading."""
+    from ktray.api.data import inspect_data
+
+    summary = inspect_data(data, **reading_options(column, settings))
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    for label, text in _described(summary):
+        _say(f"{label:<10}{text}")
+
+
+@commands.command()
+def convert(
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .tsv file.")],
+    column: Column = None,
+    settings: Set = None,
+) -> None:
+    """Write the clean log: an attempt a row, in order."""
+    from ktray.api.data import convert_data
+
+    convert_data(data, out, **reading_options(column, settings))
+    _say(f"Wrote {out}")
+
+
+def _described(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "format", summary["format"]
+    if columns := summary["columns"]:
+        yield "columns", ", ".join(f"{role}: {name!r}" for role, name in columns.items())
+    if "order" not in columns:
+        yield "order", "as in the file"
+    for key in ("students", "attempts", "skills", "items"):
+        yield key, f"{summary[key]:,}"
+    yield "correct", f"{summary['correct']:,} ({summary['correct'] / summary['attempts']:.1%})"
+    if summary["multi_skill"]:
+        yield "several", f"{summary['multi_skill']:,} attempts have more than one skill"
+    yield "history", "{min:,} to {max:,} attempts a student, median {median:g}".format(**summary["history"])
+    for key, (label, reason) in _LEFT_OUT.items():
+        if summary[key]:
+            yield label, f"{summary[key]:,} {reason}"
+    if split := summary["split"]:
+        yield "split", "{test_students:,} test students; {other_students:,} in {folds} folds".format(**split)
+    for finding in summary["findings"]:
+        yield "warning" if finding["serious"] else "note", finding["message"]
+    if not summary["findings"]:
+        yield "audit", "nothing found"
+
+
+def _say(text: str) -> None:
+    """A name that the terminal's encoding lacks is spelt in escapes."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -12,8 +12,11 @@ import numpy as np
 from ktray.data.attempts import Attempts, concatenate
 from ktray.data.dataset import ALWAYS_TRAIN, TEST, Dataset
 from ktray.data.download import fetch
-from ktray.data.logs.blocks import read_blocks
+from ktray.data.logs.assemble import assemble
+from ktray.data.logs.lines import read_lines
 from ktray.data.simulators import simulate_course, simulate_exercises
+from ktray.data.source import DataSource
+from ktray.data.splits import renamed
 
 AKT = "arghosh/AKT/01b7e8d7d7c862cabc9467108e3e7f2555653a88/data"
 DKVMN = "jennyzhang0215/DKVMN/96c2834ae6968fbfb761b5ba96be26b054c7c1c3/data"
@@ -32,22 +35,25 @@ class Benchmark:
     roles: dict[str, int]  # each file's part in the split
     labels: tuple[str, Callable[[Path], dict[str, str]]] | None = None  # the file of skill names
     warnings: tuple[str, ...] = ()
+    format: str = "three-line"
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.roles, *([self.labels[0]] if self.labels else [])]
 
     def fetch(self, name: str) -> dict[str, Path]:
-        return fetch(name, self.origin, [*self.roles, *(self.labels or ())[:1]])
+        return fetch(name, self.origin, self.files)
 
     def load(self, name: str) -> Dataset:
         paths = self.fetch(name)
-        parts = [
-            # Three-line files number their students from 1 each, so the file's role keeps them apart.
-            replace(
-                part, students=[f"{file.removesuffix('.csv').rpartition('_')[2]}-{s}" for s in part.students]
-            )
-            for file, part in ((file, read_blocks(paths[file])) for file in self.roles)
-        ]
+        parts = [self._read(paths[file]) for file in self.roles]
         role = np.repeat(np.array(list(self.roles.values()), np.int32), [len(p.students) for p in parts])
         labels = self.labels[1](paths[self.labels[0]]) if self.labels else {}
         return Dataset(name, replace(concatenate(parts), skill_labels=labels), role, self.warnings)
+
+    def _read(self, path: Path) -> Attempts:
+        log = assemble(path.name, read_lines(path.name, path.read_bytes(), self.format, DataSource(path="")))
+        return log.attempts if log.has_ids else renamed(log.attempts, f"{path.stem.rpartition('_')[2]}-")
 
 
 def _five_folds(prefix: str) -> dict[str, int]:
@@ -79,6 +85,7 @@ CATALOG: dict[str, Simulation | Benchmark] = {
         f"{AKT}/assist2009_pid",
         {"assist2009_pid_test1.csv": TEST} | {f"assist2009_pid_test{n + 1}.csv": n for n in range(1, 5)},
         ("skill.json", _labels_from_json),
+        format="four-line",
     ),
     "assist2009-dkvmn": Benchmark(
         "ASSISTments 2009 as split by Zhang et al. 2017; its AUC is inflated by copied answers",

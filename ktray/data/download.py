@@ -10,39 +10,56 @@ from platformdirs import user_cache_path
 from ktray.errors import UserError
 
 GITHUB = "https://raw.githubusercontent.com"
+CHECKSUMS = Path(__file__).with_name("checksums.txt")
+_TIMEOUTS = (3, 15)  # seconds to connect, and to wait for more
 
 
-def data_folder() -> Path:
-    return Path(os.environ.get("KTRAY_DATA_DIR") or user_cache_path("ktray") / "data").expanduser()
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("KTRAY_DATA_DIR") or user_cache_path("ktray") / "data").expanduser() / name
 
 
 def fetch(name: str, origin: str, files: list[str]) -> dict[str, Path]:
-    lines = Path(__file__).with_name("checksums.txt").read_text().splitlines()
-    checksums = {path: checksum for checksum, path in map(str.split, lines)}
-    address = f"{os.environ.get('KTRAY_DATA_MIRROR', GITHUB)}/{origin}"
-    paths = {file: data_folder() / name / file for file in files}
-    for file, path in paths.items():
-        checksum = checksums[f"{name}/{file}"]
-        if not path.exists():
-            _download(address, path, checksum, [other for other in files if not paths[other].exists()])
-        elif hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
-            raise UserError(f"{path} is damaged: its checksum is wrong. Delete it to download it again")
+    """Each file's place in the cache. `origin` is `REPO/COMMIT/FOLDER`, on GitHub or its mirror."""
+    checksums = {path: checksum for checksum, path in map(str.split, CHECKSUMS.read_text().splitlines())}
+    address = f"{(os.environ.get('KTRAY_DATA_MIRROR') or GITHUB).rstrip('/')}/{origin}"
+    paths = {file: cache_folder(name) / file for file in files}
+    missing = [file for file in files if not _is_cached(paths[file], checksums[f"{name}/{file}"])]
+    for done, file in enumerate(missing):
+        _download(address, paths[file], checksums[f"{name}/{file}"], missing[done:])
     return paths
+
+
+def _is_cached(path: Path, checksum: str) -> bool:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise UserError(
+            f"can't read {path}: {error.strerror}. Set KTRAY_DATA_DIR to another folder"
+        ) from error
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise UserError(f"{path} is damaged: its checksum is wrong. Delete it to download it again")
+    return True
 
 
 def _download(address: str, path: Path, checksum: str, missing: list[str]) -> None:
     import pooch
+    import requests
 
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=15)
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUTS)
+    by_hand = f"put {', '.join(missing)} from {address}/ into {path.parent}"
     try:
         pooch.retrieve(f"{address}/{path.name}", checksum, path.name, path.parent, downloader=downloader)
+    except requests.RequestException as error:
+        cause = "no connection" if error.response is None else f"HTTP {error.response.status_code}"
+        raise UserError(f"can't download {path.parent.name} ({cause}). Try again, or {by_hand}") from error
     except ValueError as error:
         raise UserError(
-            f"the download of {path.name} is damaged: its checksum is wrong. Try again"
+            f"the download of {path.name} is damaged: its checksum is wrong. Try again, or {by_hand}"
         ) from error
     except OSError as error:
         raise UserError(
-            f"can't download {path.parent.name} ({type(error).__name__}). "
-            f"Put {', '.join(missing)} from {address}/ into {path.parent}"
+            f"can't write to {path.parent}: {error.strerror or error}. Set KTRAY_DATA_DIR to another folder"
         ) from error

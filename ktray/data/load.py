@@ -1,17 +1,78 @@
 """A `DataSource` becomes a `Dataset`."""
 
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ktray.data.audit import Finding, audit
 from ktray.data.catalog import CATALOG, Benchmark
 from ktray.data.dataset import Dataset, assign_roles
+from ktray.data.logs import Log, read_log
 from ktray.data.source import DataSource
+from ktray.data.splits import split_log
 from ktray.errors import UserError, suggest
 
+FRAME_NAME = "data frame"
+_SPLIT_KEYS = {"test_share", "folds", "split_seed"}
 
-def load_dataset(source: DataSource) -> Dataset:
-    entry = CATALOG.get(source.path)
-    if entry is None:
+
+def load_dataset(source: DataSource, frame: Any = None) -> Dataset:
+    """A pandas data frame stands in for the file, and `source.path` is then only its name."""
+    if frame is None and source.path in CATALOG:
+        return _from_catalog(source)
+    log = load_log(source, frame)
+    return dataset_of(log, audit(log), source)
+
+
+def load_log(source: DataSource, frame: Any = None) -> Log:
+    """All the attempts, with no regard to a split."""
+    if frame is not None:
+        return read_log(source, frame)
+    if source.path in CATALOG:
+        return Log(source.path, _from_catalog(source).attempts, "catalog")
+    if Path(source.path).name == source.path and not os.path.lexists(source.path):
         raise UserError(f"no file or data set is called {source.path!r}; {suggest(source.path, CATALOG)}")
+    return read_log(source)
+
+
+def open_log(data: Any, **options: Any) -> Log:
+    """`data` is a catalog name, a file or a data frame, and `options` are fields of `DataSource`."""
+    return load_log(*source_of(data, options))
+
+
+def source_of(data: Any, options: dict[str, Any]) -> tuple[DataSource, Any]:
+    """The source, and the data frame if `data` is one."""
+    options = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in options.items()}
+    if isinstance(data, str | os.PathLike):
+        return DataSource.of({**options, "path": os.fspath(data)}), None
+    return DataSource.of({**options, "path": FRAME_NAME}), data
+
+
+def dataset_of(log: Log, findings: list[Finding], source: DataSource) -> Dataset:
+    """A user's log, split, with the serious findings on it and on its test file as warnings."""
+    name = Path(source.path).name
+    warnings = [f"{name}: {finding.message}" for finding in findings if finding.serious]
+    test = None
+    if source.test is not None:
+        columns = source.columns.model_copy(update={"fold": ""})
+        test = read_log(source.model_copy(update={"path": source.test, "columns": columns}))
+        warnings += [
+            f"{Path(test.name).name}: {finding.message}" for finding in audit(test) if finding.serious
+        ]
+    dataset = split_log(name, log, test, source)
+    return replace(dataset, warnings=(*warnings, *dataset.warnings))
+
+
+def _from_catalog(source: DataSource) -> Dataset:
+    name, entry = source.path, CATALOG[source.path]
+    allowed = {"path"} if isinstance(entry, Benchmark) else {"path", *_SPLIT_KEYS}
+    if keys := list(source.model_dump(exclude_defaults=True, exclude=allowed)):
+        raise UserError(
+            f"data.{keys[0]} doesn't apply to {name}, which comes ready from the catalog. Remove it"
+        )
     if isinstance(entry, Benchmark):
-        return entry.load(source.path)
+        return entry.load(name)
     attempts = entry.generate()
     role = assign_roles(attempts.students, source.test_share, source.folds, source.split_seed)
-    return Dataset(source.path, attempts, role)
+    return Dataset(name, attempts, role)

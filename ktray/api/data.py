@@ -1,0 +1,113 @@
+"""List, fetch, inspect and convert data.
+
+`data` is a catalog name, a file or a pandas data frame. `options` are the keys of a search space's `data:`,
+such as `columns={"student": "pupil"}` or `pass_mark=60`.
+"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ktray.data.audit import Finding, audit
+from ktray.data.catalog import CATALOG, Benchmark
+from ktray.data.dataset import TEST, Dataset
+from ktray.data.download import cache_folder
+from ktray.data.load import dataset_of, load_dataset, load_log, source_of
+from ktray.data.logs import Log
+from ktray.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def list_data() -> list[dict[str, str]]:
+    """Each data set's `name`, `about` and `status`: simulated, downloaded or not downloaded."""
+
+    def status(name: str) -> str:
+        entry = CATALOG[name]
+        if not isinstance(entry, Benchmark):
+            return "simulated"
+        is_there = all((cache_folder(name) / file).exists() for file in entry.files)
+        return "downloaded" if is_there else "not downloaded"
+
+    return [{"name": name, "status": status(name), "about": entry.about} for name, entry in CATALOG.items()]
+
+
+def fetch_data(name: str) -> Path | None:
+    """Download what the cache lacks and check every file. Returns their folder; None for simulated data."""
+    if name not in CATALOG:
+        raise UserError(f"no data set is called {name!r}; {suggest(name, CATALOG)}")
+    entry = CATALOG[name]
+    if not isinstance(entry, Benchmark):
+        return None
+    entry.fetch(name)
+    return cache_folder(name)
+
+
+def inspect_data(data: Any, **options: Any) -> dict[str, Any]:
+    """How the data was read, what it holds, how it would be split, and the audit's findings."""
+    source, frame = source_of(data, options)
+    dataset: Dataset | None
+    if frame is None and source.path in CATALOG:
+        dataset = load_dataset(source)
+        log = Log(source.path, dataset.attempts, "catalog")
+        findings = [*audit(log), *(Finding("catalog", warning, True) for warning in dataset.warnings)]
+    else:
+        log = load_log(source, frame)
+        findings = audit(log)
+        try:
+            dataset = dataset_of(log, [], source)
+            findings += [Finding("split", warning, True) for warning in dataset.warnings]
+        except UserError as error:  # It stops training, but the log itself is worth seeing.
+            dataset = None
+            findings.append(Finding("split", f"Training would be refused: {error}", True))
+    return _summary(log) | {"split": dataset and _split(dataset), "findings": list(map(asdict, findings))}
+
+
+def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "pd.DataFrame | None":
+    """The clean log, an attempt a row and in order: written to `out`, or else returned as a data frame."""
+    from ktray.data.export import attempts_table, check_output, write_table
+
+    source, frame = source_of(data, options)
+    if out is not None:
+        check_output(out, filter(None, [source.path, source.test]))
+    log = load_log(source, frame)
+    table = attempts_table(log.attempts)
+    if log.folds is not None and len(log.folds.values) > 1 and log.fold_conflict is None:
+        folds = log.folds[log.attempts.student]
+        table = table.append_column("fold", pa.array(folds.values).take(folds.codes))
+    if out is None:
+        return table.to_pandas()
+    write_table(table, out)
+    return None
+
+
+def _summary(log: Log) -> dict[str, Any]:
+    attempts, lengths = log.attempts, log.attempts.lengths
+    repeats = (attempts.correct[1:] == attempts.correct[:-1]) & (attempts.position[1:] > 0)
+    return {
+        "format": log.format,
+        "columns": log.columns,
+        "students": len(attempts.students),
+        "attempts": len(attempts),
+        "skills": len(attempts.skills),
+        "items": len(attempts.items),
+        "correct": int(attempts.correct.sum()),
+        "multi_skill": int((attempts.skill_counts[attempts.skill_set] > 1).sum()),
+        "same_as_previous": int(repeats.sum()),
+        "history": {
+            "min": int(lengths.min()),
+            "median": float(np.median(lengths)),
+            "max": int(lengths.max()),
+        },
+        "dropped": log.counts.dropped,
+        **asdict(log.counts),
+    }
+
+
+def _split(dataset: Dataset) -> dict[str, int]:
+    tested = int((dataset.role == TEST).sum())
+    return {"test_students": tested, "other_students": len(dataset.role) - tested, "folds": dataset.folds}

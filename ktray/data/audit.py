@@ -1,0 +1,161 @@
+"""What in a log would make its scores misleading."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ktray.data.logs import Log
+from ktray.data.logs.cells import listed, shown
+
+_LONG_RUN = 20
+_ENOUGH = 100  # pairs of attempts, for a share of them to mean something
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    serious: bool  # whoever reads a score on this log must be told
+
+
+class _Neighbours:
+    """[N - 1] how each attempt compares with the one before it. All are false across two students."""
+
+    def __init__(self, log: Log) -> None:
+        attempts = log.attempts
+        self.same_student = np.ones(len(attempts) - 1, bool)
+        self.same_student[attempts.offsets[1:-1] - 1] = False
+        self.same_skills = self._same(attempts.skill_set)
+        self.same_item = self._same(attempts.item)
+        self.same_answer = self._same(attempts.correct)
+        self.identical = self.same_skills & self.same_item & self.same_answer
+
+    def _same(self, values: np.ndarray) -> np.ndarray:
+        return self.same_student & (values[1:] == values[:-1])
+
+    def agreement(self, pairs: np.ndarray) -> tuple[float, int]:
+        """The share of these pairs with the same answer, and their number."""
+        count = int(np.count_nonzero(pairs))
+        return np.count_nonzero(pairs & self.same_answer) / max(count, 1), count
+
+
+def audit(log: Log) -> list[Finding]:
+    neighbours = _Neighbours(log)
+    return [finding for check in _CHECKS for finding in check(log, neighbours)]
+
+
+def _copied_answers(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    """An item with several skills, written as a row for each, gives its own answer away."""
+    changed = near.same_student & ~near.same_skills
+    if log.attempts.items:
+        share, count = near.agreement(changed & near.same_item & (log.attempts.item[1:] > 0))
+        if share >= 0.95 and count >= max(5, 0.005 * len(log.attempts)):
+            yield Finding(
+                "copied_answers",
+                f"{count:,} attempts ({count / len(log.attempts):.0%}) repeat the item before them under "
+                "another skill, nearly always with the same answer. They look like copies, which inflate "
+                "AUC. To merge them, name the column that the copies share: --column attempt=NAME",
+                True,
+            )
+        return
+    (across, changes), (within, stays) = near.agreement(changed), near.agreement(near.same_skills)
+    rate = log.attempts.correct.mean()
+    # Far less agreement within a skill than by chance means that a skill comes again only after a mistake.
+    if min(changes, stays) < _ENOUGH or within < rate**2 + (1 - rate) ** 2 - 0.08:
+        return
+    if across - within > 0.02 + 1.5 * (1 / changes + 1 / stays) ** 0.5:  # three standard errors
+        yield Finding(
+            "copied_answers",
+            f"An answer matches the one before it more often after a change of skill ({across:.2f}) than "
+            f"within a skill ({within:.2f}). Answers seem to be copied once for each skill of an item, which "
+            "inflates AUC. Export the log with an attempt id, so that the copies can be merged",
+            True,
+        )
+
+
+def _long_runs(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    edges = np.flatnonzero(np.diff(near.identical, prepend=False, append=False))
+    runs = edges[1::2] - edges[::2] + 1
+    share = runs[runs >= _LONG_RUN].sum() / len(log.attempts)
+    # With one skill, or hardly any mistakes, long runs are to be expected.
+    if share >= 0.02 and len(log.attempts.skills) > 1 and log.attempts.correct.mean() < 0.95:
+        yield Finding(
+            "duplicated_rows",
+            f"{share:.0%} of the attempts sit in runs of {_LONG_RUN} or more with the same skill and answer. "
+            "They look like duplicated rows, which inflate AUC",
+            bool(share >= 0.05),
+        )
+
+
+def _same_moment(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    if log.tied is None:
+        return
+    tied = log.tied[1:] & near.same_student
+    copies = int(np.count_nonzero(tied & near.identical))
+    # Where different attempts often share a time, it is too coarse to tell a copy from a second try.
+    if copies and np.count_nonzero(tied) - copies <= 0.1 * (np.count_nonzero(near.same_student) - copies):
+        yield Finding(
+            "duplicated_rows",
+            f"{copies:,} attempts equal the one before them, time and all. With no attempt id they count as "
+            "new attempts; if they are duplicated rows, they inflate AUC",
+            copies >= 0.02 * len(log.attempts),
+        )
+
+
+def _outcomes(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    correct = log.attempts.correct
+    if correct.min() == correct.max():
+        outcome = "correct" if correct[0] else "wrong"
+        yield Finding(
+            "one_outcome", f"Every attempt is {outcome}, so no model can be trained or scored", True
+        )
+        return
+    changed_to = correct[1:][near.same_student & ~near.same_answer]
+    if len(changed_to) >= 20 and changed_to.min() == changed_to.max():
+        yield Finding(
+            "sorted_by_outcome",
+            "Each student's attempts are sorted by outcome, which inflates AUC. Name the column that has "
+            "their real order: --column order=NAME",
+            True,
+        )
+
+
+def _dominant_skill(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    attempts = log.attempts
+    of_set = np.bincount(attempts.skill_set, minlength=len(attempts.skill_sets))
+    counts = np.bincount(attempts.skill_sets.ravel(), np.repeat(of_set, attempts.skill_sets.shape[1]))[1:]
+    share = counts.max() / len(attempts)
+    if share >= np.clip(3 / len(counts), 0.15, 0.75) and len(counts) > 1:
+        skill = shown(attempts.skills[counts.argmax()])
+        message = f"The skill {skill} is in {share:.0%} of all attempts, so it weighs heavily in every score"
+        yield Finding("dominant_skill", message, bool(share >= 0.5))
+
+
+def _similar_names(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    for what, names in (("skills", log.attempts.skills), ("students", log.attempts.students)):
+        spellings = defaultdict(list)
+        for name in names:
+            if not name.isdecimal():
+                spellings[name.casefold().rstrip(".")].append(name)
+        if similar := next((group for group in spellings.values() if len(group) > 1), None):
+            message = f"The {what} {listed(similar, 3)} are spelt almost alike, and count as different {what}"
+            yield Finding("similar_names", message, False)
+
+
+def _mostly_dropped(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    share = log.counts.dropped / (log.counts.dropped + len(log.attempts))
+    if share >= 0.5:
+        yield Finding("mostly_dropped", f"{share:.0%} of the attempts have no skill or no outcome", True)
+
+
+_CHECKS: tuple[Callable[[Log, _Neighbours], Iterator[Finding]], ...] = (
+    _outcomes,
+    _copied_answers,
+    _long_runs,
+    _same_moment,
+    _mostly_dropped,
+    _dominant_skill,
+    _similar_names,
+)

@@ -1,0 +1,122 @@
+"""Columns of text as codes into their distinct values, so that Python handles each value only once."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ktray.data.attempts import natural
+
+Cells = pa.Array | pa.ChunkedArray
+Where = Callable[[int], str]  # a row's place, for a message: "log.csv, line 12"
+
+BLANKS = " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
+NO_VALUE = frozenset({"", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"})
+
+
+@dataclass(frozen=True)
+class Column:
+    values: list[str]  # may repeat, and may hold some that no row has
+    codes: np.ndarray  # [rows]
+
+    @classmethod
+    def of(cls, cells: Cells) -> Self:
+        """Text cells with no nulls, each value cleaned."""
+        encoded = pc.dictionary_encode(cells)
+        chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+        if not chunks:
+            return cls([], np.zeros(0, np.int32))
+        values = [clean(value) for value in chunks[-1].dictionary.to_pylist()]
+        return cls(values, np.concatenate([to_numpy(chunk.indices) for chunk in chunks]))
+
+    @classmethod
+    def numbered(cls, codes: np.ndarray) -> Self:
+        """Named 1, 2, 3 and so on."""
+        return cls([str(number + 1) for number in range(codes.max(initial=0) + 1)], codes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Column":
+        return Column(self.values, self.codes[rows])
+
+    def renamed(self, rename: Callable[[str], str]) -> "Column":
+        return Column([rename(value) for value in self.values], self.codes)
+
+    def each(self, function: Callable[[str], Any], dtype: type = bool) -> np.ndarray:
+        """[rows] the function of each row's value."""
+        return np.array([function(value) for value in self.values], dtype)[self.codes]
+
+    def at(self, row: int) -> str:
+        return self.values[self.codes[row]]
+
+    def canonical(self) -> "Column":
+        """The same cells, with each value that occurs listed once, in natural order."""
+        names = sorted({self.values[code] for code in used_codes(self.codes, len(self.values))}, key=natural)
+        code = {name: number for number, name in enumerate(names)}
+        return Column(names, self.each(lambda value: code.get(value, 0), np.int32))
+
+
+def clean(text: str) -> str:
+    """Without the differences that nobody can see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.strip(BLANKS).replace("\r\n", "\n")
+
+
+def shown(text: str) -> str:
+    """A user's value in a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str], most: int = 40) -> str:
+    return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+def used_codes(codes: np.ndarray, count: int) -> list[int]:
+    used = np.zeros(count, bool)
+    used[codes] = True
+    return np.flatnonzero(used).tolist()
+
+
+def first(marked: np.ndarray) -> int:
+    return int(marked.argmax())
+
+
+def stable_order(*keys: np.ndarray) -> np.ndarray:
+    """The indices that sort by the first key, then by the next, with ties left as they are."""
+    order = _argsort(keys[-1])
+    for key in keys[-2::-1]:
+        order = order[_argsort(key[order])]
+    return order
+
+
+def _argsort(key: np.ndarray) -> np.ndarray:
+    if (key[1:] >= key[:-1]).all():
+        return np.arange(len(key))
+    bits = len(key).bit_length()
+    if key.dtype.kind != "i" or (int(key.max()) - int(key.min())).bit_length() + bits > 63:
+        key = np.unique(key, return_inverse=True)[1]
+    # Sorting keys with their index in the low bits is several times as fast as a stable argsort.
+    packed = key.astype(np.int64)
+    packed -= packed.min()
+    packed <<= bits
+    packed |= np.arange(len(key))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+# pyarrow's own conversions from and to Python import pandas, which takes longer than reading a benchmark.
+
+
+def to_numpy(cells: Cells) -> np.ndarray:
+    """Numbers with no nulls."""
+    return np.from_dlpack(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+
+
+def one_cell(content: bytes | memoryview, kind: pa.DataType) -> pa.Array:
+    """Bytes as the only value of a large string or large binary array, without a copy."""
+    offsets = np.array([0, len(content)], np.int64)
+    return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(offsets), pa.py_buffer(content)])

@@ -1,0 +1,165 @@
+"""The one reader of every table format."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ktray.data.logs.cells import BLANKS, Cells, Column, Where, clean, first, to_numpy
+from ktray.data.logs.delimited import Delimited
+from ktray.data.logs.formats import Format, name_key
+from ktray.data.logs.headers import settled
+from ktray.data.logs.limits import check_limit
+from ktray.data.logs.ordering import Ordering
+from ktray.data.logs.outcomes import to_number
+from ktray.data.logs.rows import Rows, one_skill
+from ktray.data.logs.spelling import split_skills, unescape_formula
+from ktray.data.logs.typed import Typed, as_text, is_list
+from ktray.data.source import DataSource
+from ktray.errors import UserError
+
+_NAMES = ("student", "skill", "correct", "item", "fold", "label", "try", "mask")
+_NEXT_COLUMN = "\x1f"  # between the cells of a repeated skill column
+
+
+def read_table(table: Delimited | Typed, source: DataSource) -> Rows:
+    match = settled(table.match, source, table.header_place)
+    format, where = match.format, table.where
+    names = {role: match.header[places[0]] for role, places in match.roles.items()}
+    places = sorted({place for places in match.roles.values() for place in places})
+    read = dict(zip(places, table.read(places), strict=True))
+    is_plural = is_list(read[match.roles["skill"][0]]) or name_key(names["skill"]) in ("skills", "skillids")
+    cells = {role: _joined([read[place] for place in places]) for role, places in match.roles.items()}
+    _join_parts(cells, names, format)
+    if format.lists:
+        cells, where = _unrolled(cells, names, where)
+    columns = _encoded(cells, format, table.is_text)
+    ignored = _not_attempts(columns, names, format)
+    rows = Rows(
+        format.name,
+        where,
+        columns["student"],
+        columns["skill"],
+        np.zeros(0),
+        _splitter(format, source, is_plural),
+        columns.get("item"),
+        _attempt_numbers(cells["attempt"], format) if "attempt" in cells else None,
+        columns.get("fold"),
+        labels=_labels(columns["skill"], columns["label"]) if "label" in columns else {},
+        columns={role: name for role, name in names.items() if role in dict(source.columns)},
+    )
+    if "try" in columns:
+        later = ~ignored & columns["try"].each(lambda text: to_number(text) != 1)
+        rows.counts.not_first_try_rows = int(later.sum())
+        ignored |= later
+    if "order" in cells:
+        rows.order = Ordering(names["order"], cells["order"], where, source, grouped=format.line_records)
+    outcome = format.outcomes.read(columns["correct"], where, source.pass_mark, ignored)
+    return replace(rows, outcome=outcome, ignored=ignored)
+
+
+def _joined(parts: list[Cells], between: str = _NEXT_COLUMN) -> Cells:
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*map(as_text, parts), between)
+
+
+def _join_parts(cells: dict[str, Cells], names: dict[str, str], format: Format) -> None:
+    """A problem and its step are one item; a date and a time of day are one time."""
+    if "step" in cells and "item" in cells and name_key(names["item"]) == name_key(format.roles["item"]):
+        cells["item"] = _joined([cells["item"], cells["step"]], ": ")
+        names["item"] += f" + {names['step']}"
+    if "clock" in cells:
+        has_clock = [
+            pc.any(pc.match_substring_regex(as_text(cells[role][:1000]), pattern)).as_py()
+            for role, pattern in (("order", r":\d*[1-9]|[1-9]0?:"), ("clock", r"^\s*\d\d?:\d\d"))
+        ]
+        if has_clock == [False, True]:
+            day = pc.replace_substring_regex(as_text(cells["order"]), r"[ T]00:00.*", "")
+            cells["order"] = _joined([day, cells["clock"]], " ")
+            names["order"] += f" + {names['clock']}"
+
+
+def _unrolled(cells: dict[str, Cells], names: dict[str, str], where: Where) -> tuple[dict[str, Cells], Where]:
+    """Rows of lists become a row for each entry."""
+    lists = {
+        role: column if is_list(column) else pc.split_pattern(pc.utf8_rtrim(as_text(column), ", "), ",")
+        for role, column in cells.items()
+        if role not in ("student", "fold")
+    }
+    lengths = {role: to_numpy(pc.list_value_length(column).fill_null(0)) for role, column in lists.items()}
+    answers = lengths["correct"]
+    for role, length in lengths.items():
+        if (length != answers).any():
+            row = first(length != answers)
+            raise UserError(
+                f"{where(row)}: {length[row]} {names[role]} but {answers[row]} {names['correct']}"
+            )
+    check_limit(where(0) if len(answers) else "", answers.sum(), "rows")
+    rows = np.repeat(np.arange(len(answers)), answers)
+    unrolled = {r: pc.list_flatten(lists[r]) if r in lists else c.take(rows) for r, c in cells.items()}
+    return unrolled, lambda entry: where(rows[entry])
+
+
+def _encoded(cells: dict[str, Cells], format: Format, is_text: bool) -> dict[str, Column]:
+    roles = [role for role in _NAMES if role in cells]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = dict(zip(roles, pool.map(lambda role: Column.of(as_text(cells[role])), roles), strict=True))
+    for role in columns.keys() & {"student", "skill", "item"} if is_text else ():
+        columns[role] = columns[role].renamed(unescape_formula)
+    for role in columns.keys() & {"item", "label"}:
+        columns[role] = columns[role].renamed(lambda name: "" if name in format.missing else name)
+    return columns
+
+
+def _not_attempts(columns: dict[str, Column], names: dict[str, str], format: Format) -> np.ndarray:
+    """Empty rows, the header again (as when files are put end to end), and pyKT's padding."""
+    student, skill, correct = columns["student"], columns["skill"], columns["correct"]
+    ignored = np.zeros(len(student.codes), bool)
+    if "" in student.values:
+        ignored |= ~(
+            student.each(bool) | skill.each(lambda s: s.strip(_NEXT_COLUMN) != "") | correct.each(bool)
+        )
+    if names["student"] in student.values:
+        ignored |= student.each(names["student"].__eq__) & skill.each(lambda s: s.startswith(names["skill"]))
+    for role in columns.keys() & {"correct", "mask"} if format.lists else ():
+        ignored |= columns[role].each(lambda text: to_number(text) == -1)
+    return ignored
+
+
+def _splitter(format: Format, source: DataSource, is_plural: bool) -> Callable[[str], list[str]]:
+    separator = re.escape(source.skill_separator) if source.skill_separator else format.separator
+    split = re.compile(separator).split if separator else one_skill
+    if is_plural and not source.skill_separator:
+        split = split_skills
+
+    def skills(cell: str) -> list[str]:
+        names = (clean(name) for part in cell.split(_NEXT_COLUMN) for name in split(part))
+        return [name for name in names if name not in format.missing]
+
+    return skills
+
+
+def _attempt_numbers(cells: Cells, format: Format) -> np.ndarray:
+    text = pc.utf8_trim(as_text(cells), BLANKS)
+    if format.lists:  # pyKT writes an answer once for each skill, and marks the copies.
+        return np.cumsum(Column.of(text).each(lambda mark: to_number(mark) != 1))
+    length = to_numpy(pc.binary_length(text))
+    with suppress(pa.ArrowInvalid):  # much faster than hashing millions of ids
+        text[:100].cast(pa.int64())
+        if np.array_equal(length, to_numpy(pc.binary_length(text.cast(pa.int64()).cast(pa.string())))):
+            return to_numpy(text.cast(pa.int64()))
+    whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    # A row with no id is an attempt of its own.
+    return np.where(length > 0, to_numpy(pc.dictionary_encode(whole).indices), -1 - np.arange(len(text)))
+
+
+def _labels(skill: Column, label: Column) -> dict[str, str]:
+    named = label.each(bool)
+    code = np.full(len(skill.values), -1)
+    code[skill.codes[named]] = label.codes[named]
+    pairs = ((name, label.values[n]) for name, n in zip(skill.values, code.tolist(), strict=True) if n >= 0)
+    return {name: text for name, text in pairs if text != name}
