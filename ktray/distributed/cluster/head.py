@@ -1,0 +1,160 @@
+"""Reaching a cluster's head over SSH, with the user and key that `ray up` used."""
+
+import io
+import logging
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import jsonschema
+import yaml
+from ray.autoscaler import sdk
+from ray.autoscaler._private.command_runner import SSHOptions
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from ktray.errors import KtrayError, UserError
+
+DASHBOARD_PORT = 8265
+CONNECT_SECONDS = 30
+SSH_FAILED = 255
+FILES_VANISHED = 24  # rsync's status when a running sweep replaces a file
+
+
+class Unreachable(KtrayError):
+    """No connection to the head, which says nothing of its jobs."""
+
+
+@dataclass(frozen=True)
+class Head:
+    file: str
+    login: str  # USER@ADDRESS
+    options: tuple[str, ...]
+
+    @classmethod
+    def of(cls, file: str | Path) -> Self:
+        config = read_cluster_file(file)
+        for tool in ("ssh", "rsync"):
+            if not shutil.which(tool):
+                raise UserError(f"{tool} is not installed; it is needed to reach a cluster")
+        address, auth = _locate(config, file)
+        key = auth.get("ssh_private_key")
+        if key and not Path(key).expanduser().is_file():
+            raise UserError(f"{file}: auth.ssh_private_key: there is no file {key}")
+        options = SSHOptions(
+            key, ProxyCommand=auth.get("ssh_proxy_command"), BatchMode="yes", LogLevel="ERROR"
+        )
+        listed = options.to_ssh_options_list(timeout=CONNECT_SECONDS)
+        return cls(str(file), f"{auth['ssh_user']}@{address}", tuple(listed))
+
+    def run(self, command: str, content: bytes = b"") -> str:
+        """What a shell command prints, given `content` as its input."""
+        done = subprocess.run(
+            ["ssh", "-C", *self.options, "--", self.login, command], input=content, capture_output=True
+        )
+        if done.returncode:
+            raise self._error(done.returncode, done.stderr)
+        return done.stdout.decode()
+
+    def copy(self, source: str, target: str, *rules: str, skip: list[str] | None = None) -> None:
+        """rsync, where `:FOLDER` is on the head. Links are left out, and files appear only at the end."""
+        source, target = (self.login + path if path.startswith(":") else path for path in (source, target))
+        # rsync splits this itself: it knows quotes, and reads a doubled one as the character.
+        shell = " ".join("'{}'".format(part.replace("'", "''")) for part in ("ssh", *self.options))
+        command = ["rsync", "-rtz", "--delay-updates", "--rsh", shell, "--exclude-from=-", *rules]
+        skipped = "".join(f"{pattern}\n" for pattern in skip or []).encode()
+        done = subprocess.run(
+            [*command, "--", f"{source}/", f"{target}/"], input=skipped, capture_output=True
+        )
+        if done.returncode not in (0, FILES_VANISHED):
+            raise self._error(done.returncode, done.stderr)
+
+    @contextmanager
+    def dashboard(self) -> Iterator[str]:
+        """A loopback URL that leads to the head's dashboard, which is closed to the network."""
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            port = spare.getsockname()[1]
+        forward = f"127.0.0.1:{port}:127.0.0.1:{DASHBOARD_PORT}"
+        # `cat` ends with its input, so the tunnel closes even if this process is killed.
+        command = [
+            "ssh",
+            *self.options,
+            "-o",
+            "ControlPath=none",
+            "-L",
+            forward,
+            "--",
+            self.login,
+            "echo open; cat",
+        ]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as tunnel:
+            assert tunnel.stdout and tunnel.stderr
+            try:
+                if b"open\n" not in tunnel.stdout:
+                    raise self._error(SSH_FAILED, tunnel.stderr.read())
+                yield f"http://127.0.0.1:{port}"
+            finally:
+                tunnel.kill()
+
+    def _error(self, status: int, output: bytes) -> KtrayError:
+        cause = next(iter(output.decode(errors="replace").strip().splitlines()), f"exit status {status}")
+        if status == SSH_FAILED:
+            return Unreachable(f"can't reach {self.login}, the head in {self.file}: {cause}")
+        return KtrayError(f"can't exchange files with {self.login}: {cause}")
+
+
+def read_cluster_file(file: str | Path) -> dict[str, Any]:
+    """Read and checked as `ray up` does."""
+    try:
+        with Path(file).expanduser().open("rb") as content:
+            config = yaml.safe_load(content)
+    except OSError as error:
+        raise UserError(f"can't read {file}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(config, dict) or not isinstance(config.get("provider"), dict):
+        raise UserError(f"{file} is not a cluster file: it has no `provider`. Start from one in cluster/")
+    try:
+        with quietly(), redirect_stdout(io.StringIO()):
+            validate_config(prepare_config(config))
+    except jsonschema.ValidationError as error:
+        raise UserError(
+            ": ".join(filter(None, [str(file), ".".join(map(str, error.path)), error.message]))
+        ) from error
+    except Exception as error:  # Ray's other checks raise all kinds.
+        raise UserError(f"{file} is not a valid cluster file: {error}") from error
+    if "ssh_user" not in config.get("auth", {}):
+        raise UserError(f"{file}: auth.ssh_user is missing")
+    return config
+
+
+def _locate(config: dict[str, Any], file: str | Path) -> tuple[str, dict[str, str]]:
+    """The head's address, and how to log in."""
+    provider = config["provider"]
+    if "head_ip" in provider:  # Ray's own note of such a cluster is in /tmp, and goes with a restart.
+        return provider.get("external_head_ip") or provider["head_ip"], config["auth"]
+    try:
+        with quietly(), redirect_stdout(io.StringIO()):
+            return sdk.get_head_node_ip(config), sdk.bootstrap_config(config)["auth"]
+    except ImportError as error:
+        raise UserError(
+            f"{file} needs a package that is not installed ({error}); see its first lines"
+        ) from error
+    except Exception as error:  # Each cloud's library has errors of its own.
+        raise Unreachable(f"can't find the head of {file}: {error} Has `ray up` been run?") from error
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Ray logs each step that it takes, through loggers that set their own levels."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,91 @@
+"""Copying results with the real rsync. `ssh` is a script that runs its command in the head's folder."""
+
+import os
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ktray.distributed.cluster.head import Head
+from ktray.distributed.cluster.jobs import NAME, job_name
+from ktray.distributed.cluster.results import fetch_folder, send_runs
+from ktray.errors import UserError
+from ktray.results.folder import CHECKPOINT, ResultFolder, run_path
+from ktray.results.schema import Study
+from ktray.training.spec import Recipe, RunSpec
+
+pytestmark = pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")
+
+HEAD = Head("lab.yaml", "head", ("it's an option",))
+
+
+@pytest.fixture
+def there(tmp_path, monkeypatch):
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\nshift 2; cd "{tmp_path}/head" && exec sh -c "$*"\n')
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    return results_at(tmp_path / "head/results")
+
+
+def results_at(path):
+    folder = ResultFolder.at(path)
+    folder.write_study(Study(name="sweep"))
+    return folder
+
+
+def add_run(folder, seed, status):
+    record = RunSpec(Recipe.of({"model.type": "dkt"}), "log", "checksum", 1, seed).record(status)
+    folder.write_run(record, {CHECKPOINT: b"state"} if status == "pruned" else {"weights": b"weights"})
+    return record
+
+
+def test_fetching_mirrors_the_sweep_and_keeps_finished_runs_and_the_users_files(there, tmp_path):
+    here = results_at(out := tmp_path / "a: $(b)")
+    finished_here, _ = add_run(here, 0, "done"), add_run(there, 0, "failed")
+    _, finished_there = add_run(here, 1, "pruned"), add_run(there, 1, "done")
+    only_here = add_run(here, 2, "pruned")
+    for folder, path in [
+        (here, "notes.txt"),
+        (here, "tensorboard/old/events"),
+        (there, "tensorboard/new/events"),
+    ]:
+        folder.storage.write(path, b"x")
+    (tmp_path / "head/results/link").symlink_to("/etc/passwd")
+
+    fetch_folder(HEAD, "results", str(out))
+
+    assert all(here.run(record.run_id) == record for record in (finished_here, finished_there, only_here))
+    assert here.storage.read(run_path(finished_there.run_id, CHECKPOINT)) is None
+    assert here.storage.read(run_path(only_here.run_id, CHECKPOINT)) == b"state"
+    assert here.storage.names("tensorboard") == ["new"]
+    assert set(here.storage.names()) - {".ktray.lock"} == {"ktray.json", "notes.txt", "runs", "tensorboard"}
+
+
+def test_only_runs_are_sent(there, tmp_path):
+    here = results_at(tmp_path / "out")
+    record = add_run(here, 0, "done")
+    here.storage.write("notes.txt", b"private")
+    send_runs(HEAD, str(tmp_path / "out"), "results")
+    assert there.run(record.run_id) == record
+    assert there.storage.names() == ["ktray.json", "runs"]
+
+
+def test_a_folder_that_is_not_ktrays_is_neither_fetched_to_nor_sent(there, tmp_path):
+    (tmp_path / "thesis").mkdir()
+    (tmp_path / "thesis/report.html").write_text("mine")
+    with pytest.raises(UserError, match="not a ktray result folder"):
+        fetch_folder(HEAD, "results", str(tmp_path / "thesis"))
+    with pytest.raises(UserError, match="not a ktray result folder"):
+        send_runs(HEAD, str(tmp_path / "thesis"), "results")
+    assert [path.read_text() for path in (tmp_path / "thesis").iterdir()] == ["mine"]
+
+
+@given(st.text(st.characters(exclude_characters="\0", codec="utf-8"), max_size=50))
+def test_any_folder_gives_a_name_that_is_safe_in_a_shell(text):
+    assert NAME.fullmatch(job_name(f"a/{text}"))
+
+
+def test_folders_of_one_name_are_different_jobs():
+    assert job_name("a/results") != job_name("b/results")
+    assert job_name("a/results") == job_name("./a/results/")
