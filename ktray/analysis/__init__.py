@@ -1,1 +1,1 @@
-"""Statistics, plots and the report, from the tables alone. No torch."""
+"""Statistics, plots and the report, from a result folder alone. No torch and no Ray."""

@@ -1,0 +1,145 @@
+"""The report's words and tables: the best configuration, what mattered, and the ranking."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ktray.analysis.comparison import Difference
+from ktray.analysis.findings import METRICS, Entry, Findings, Group, metric_title, split_by
+from ktray.analysis.formats import signed, verdict_text
+from ktray.results.folder import SKILLS, run_path
+from ktray.results.names import BASELINE, value_text
+
+HEADLINE = ("test_auc", "test_acc", "r1", "r2", "inversion_rate")
+TOLD = ("test_auc", "r2", "inversion_rate")  # in "what mattered"
+WORST_SKILLS = 10
+MISSING = "\N{EN DASH}"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int  # The rest hold numbers.
+
+
+@dataclass(frozen=True)
+class Tile:
+    title: str
+    value: str
+    remark: str
+
+
+@dataclass(frozen=True)
+class Change:
+    variant: str
+    baseline: str
+    effects: Sequence[tuple[str, str] | None]  # for each of TOLD: the verdict, and the words for it
+
+
+def tiles(entry: Entry, objectives: Sequence[str]) -> list[Tile]:
+    return [
+        Tile(metric_title(metric), _number(mean), _remark(entry, metric))
+        for metric in dict.fromkeys([*objectives, *HEADLINE])
+        if (mean := entry.mean(metric)) is not None
+    ]
+
+
+def what_mattered(rows: Sequence[Difference]) -> list[Change]:
+    """Changes with a verdict on AUC first, the largest of them at the top."""
+
+    def weight(own: dict[str, Difference]) -> list[float]:
+        found = [own.get(metric) for metric in TOLD]
+        return [abs(r.difference) if r and r.verdict in ("better", "worse") else 0.0 for r in found]
+
+    changes = split_by(rows, lambda row: (row.variant, row.baseline))
+    by_metric = {names: {row.metric: row for row in own} for names, own in changes.items()}
+    return [
+        Change(*names, [_effect(own[metric]) if metric in own else None for metric in TOLD])
+        for names, own in sorted(by_metric.items(), key=lambda item: weight(item[1]), reverse=True)
+    ]
+
+
+def ranking(group: Group) -> Table:
+    entries = list({entry.configuration.config_id: entry for entry in group.ranking}.values())
+    columns = {"rank": [_standing(entry) for entry in entries]}
+    if any(entry.configuration.variant is not None for entry in group.entries):
+        columns["variant"] = [entry.configuration.variant or BASELINE for entry in entries]
+    for axis in group.axes:
+        columns[axis] = [value_text(e.label[axis]) if axis in e.label else MISSING for e in entries]
+    text_columns = len(columns)
+    columns["runs"] = [str(entry.summary["runs"]) for entry in entries]
+    shown = [*group.study.objectives, *HEADLINE]
+    if "mastery_threshold" in entries[0].settings:
+        shown.insert(shown.index("test_acc") + 1, "test_majority_rate")
+    for metric in shown:
+        if any(entry.mean(metric) is not None for entry in entries):
+            columns[metric_title(metric)] = [_with_spread(entry, metric) for entry in entries]
+    columns["seconds"] = [f"{entry.mean('seconds'):.1f}" for entry in entries]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), text_columns)
+
+
+def worst_skills(entry: Entry) -> Table:
+    names = ["label", "n_test", "test_auc", "ndcg", "probe"]
+    skills = entry.folder.table(run_path(entry.done[0].run_id, SKILLS), names)
+    ndcg = skills["ndcg"].to_pylist()
+    rows = []
+    for index in sorted(range(len(ndcg)), key=ndcg.__getitem__)[:WORST_SKILLS]:
+        label, answers, auc, score, probe = (skills[name][index].as_py() for name in names)
+        rows.append([label, f"{answers:,}", *map(_number, (auc, score, probe[0], probe[-1]))])
+    return Table(["skill", "test answers", "test AUC", "NDCG", "after all wrong", "after all right"], rows, 1)
+
+
+def settings(entry: Entry) -> Table:
+    return Table(["setting", "value"], [[name, str(value)] for name, value in entry.settings.items()], 2)
+
+
+def remarks_on_runs(findings: Findings) -> Table:
+    """Why runs failed, and why scores are missing."""
+    counts = Counter((run.status, run.reason) for run in findings.records.values() if run.reason)
+    rows = [[status, str(reason), str(count)] for (status, reason), count in counts.most_common()]
+    return Table(["status", "reason", "runs"], rows, 2)
+
+
+def progress(findings: Findings) -> str:
+    counts = Counter[str](run.status for run in findings.records.values())
+    counts["not finished"] = findings.planned - len(findings.records)
+    configurations = len({configuration.config_id for configuration in findings.study.configurations})
+    states = ", ".join(f"{count:,} {status}" for status, count in counts.most_common() if count)
+    return (
+        f"{counted(configurations, 'configuration')}, {counted(findings.planned, 'run')}: {states or 'none'}"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _effect(row: Difference) -> tuple[str, str]:
+    return row.verdict, f"{signed(row.difference)} {verdict_text(row)}"
+
+
+def _standing(entry: Entry) -> str:
+    if entry.rank is None:
+        return MISSING if entry.summary["status"] == "done" else entry.summary["status"]
+    return f"{entry.rank}{' confirmed' * bool(entry.summary['confirmed'])}"
+
+
+def _remark(entry: Entry, metric: str) -> str:
+    spread = entry.summary.get(f"{metric}_std")
+    if metric == "test_acc" and (majority := entry.mean("test_majority_rate")) is not None:
+        return f"majority class {_number(majority)}"
+    if metric == "r1" and (skills := entry.mean("n_skills")):
+        return f"{round(entry.mean('r1_count') or 0, 1):g} of {counted(round(skills), 'skill')}"
+    if spread is not None:
+        return f"± {spread:.4f} over {entry.summary['runs']} runs"
+    return "lower is better" if metric in METRICS and METRICS[metric].lower_is_better else "one run"
+
+
+def _with_spread(entry: Entry, metric: str) -> str:
+    spread = entry.summary.get(f"{metric}_std") if metric.endswith("auc") else None
+    return _number(entry.mean(metric)) + ("" if spread is None else f" ± {spread:.4f}")
+
+
+def _number(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.4f}"

@@ -1,0 +1,114 @@
+"""Which configurations are compared with which, and which of their runs make pairs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from ktray.analysis.findings import Entry, Group, split_by, split_by_axes
+from ktray.results.names import BASELINE, value_text
+from ktray.results.schema import RunRecord, Value
+
+MOST_LEVELS = 12  # An axis with more is a sampled range, and is compared only when asked for.
+RUNNERS_UP = 4
+
+
+@dataclass(frozen=True)
+class Match:
+    changed: Entry
+    baseline: Entry
+    context: tuple = ()  # the other settings, which the two share
+
+    @property
+    def sides(self) -> tuple[Entry, Entry]:
+        return self.changed, self.baseline
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One change, with a match for each combination of the other settings that it was tried on."""
+
+    variant: str
+    baseline: str
+    scored_on: str
+    matches: Sequence[Match]
+
+
+def variant_contrasts(group: Group) -> list[Contrast]:
+    by_id = {entry.configuration.config_id: entry for entry in group.entries}
+    matches: dict[str, list[Match]] = {}
+    for entry in group.entries:
+        variant, baseline = entry.configuration.variant, by_id.get(entry.configuration.baseline or "")
+        if variant is not None and baseline is not None:
+            matches.setdefault(variant, []).append(Match(entry, baseline, tuple(entry.label.items())))
+    return _paired([Contrast(name, BASELINE, group.title, found) for name, found in matches.items()])
+
+
+def axis_contrasts(group: Group, axis: str, baseline: Value) -> list[Contrast]:
+    """Each of an axis's values against `baseline`, with the other axes held equal."""
+    at_level = split_by(
+        [entry for entry in group.grid if axis in entry.label], lambda entry: entry.label[axis]
+    )
+    baselines = at_level.pop(baseline, [])
+    return _paired(
+        [
+            Contrast(
+                _level_name(axis, level),
+                _level_name(axis, baseline),
+                group.title,
+                list(_held_equal(entries, baselines, axis)),
+            )
+            for level, entries in at_level.items()
+        ]
+    )
+
+
+def grid_contrasts(group: Group) -> list[Contrast]:
+    """Each axis against its first value. A sampled search holds nothing equal, so there the leaders meet."""
+    contrasts = []
+    for axis in group.axes:
+        levels = group.levels(axis)
+        if 1 < len(levels) <= MOST_LEVELS and axis != "probe.length":  # It changes no model.
+            contrasts += axis_contrasts(group, axis, levels[0])
+    return contrasts or _runners_up(group)
+
+
+def run_pairs(match: Match) -> Iterator[tuple[RunRecord, RunRecord]]:
+    """Runs on the same fold and seed. Seeds are independent, so a fold's leftovers pair up in order."""
+    for fold in sorted({run.fold for run in match.changed.done}):
+        changed, baseline = ({run.seed: run for run in side.done if run.fold == fold} for side in match.sides)
+        shared = sorted(changed.keys() & baseline.keys())
+        yield from [(changed.pop(seed), baseline.pop(seed)) for seed in shared]
+        yield from zip(changed.values(), baseline.values(), strict=False)
+
+
+def _runners_up(group: Group) -> list[Contrast]:
+    leaders = [entry for entry in group.finished if entry.rank and entry in group.grid][: RUNNERS_UP + 1]
+    names = [f"rank {entry.rank} ({name})" for entry, name in zip(leaders, group.names(leaders), strict=True)]
+    return _paired(
+        [
+            Contrast(name, names[0], group.title, [Match(entry, leaders[0])])
+            for entry, name in zip(leaders[1:], names[1:], strict=True)
+        ]
+    )
+
+
+def _held_equal(changed: Sequence[Entry], baselines: Sequence[Entry], axis: str) -> Iterator[Match]:
+    """An axis that only one side has, such as another model's setting, is averaged over."""
+    kinds = [split_by(side, lambda entry: tuple(entry.label)) for side in (changed, baselines)]
+    for (new_axes, new), (old_axes, old) in product(kinds[0].items(), kinds[1].items()):
+        shared = [name for name in new_axes if name in old_axes and name != axis]
+        partners = split_by_axes(old, shared)
+        for context, ours in split_by_axes(new, shared).items():
+            theirs = partners.get(context, [])
+            # Every configuration of a side is used equally often, short of pairing hundreds with hundreds.
+            count = min(math.lcm(len(ours), len(theirs)), MOST_LEVELS * max(len(ours), len(theirs)))
+            yield from (Match(ours[n % len(ours)], theirs[n % len(theirs)], context) for n in range(count))
+
+
+def _paired(contrasts: list[Contrast]) -> list[Contrast]:
+    return [contrast for contrast in contrasts if any(any(run_pairs(match)) for match in contrast.matches)]
+
+
+def _level_name(axis: str, level: Value) -> str:
+    return f"{axis}={value_text(level)}"

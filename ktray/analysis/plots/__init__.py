@@ -1,0 +1,1 @@
+"""What each figure shows, as plain data. `ktray.analysis.drawing` draws it."""

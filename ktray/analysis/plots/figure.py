@@ -1,0 +1,68 @@
+"""A figure as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Numbers = Sequence[float] | np.ndarray
+
+# Okabe and Ito's colours, which the colour-blind can tell apart, and two more.
+COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6f4e9c", "#8c8c1e", "#1c2430")
+INK, GREY, FAINT = "#1c2430", "#8a94a0", "#d3d9df"
+VERDICT_COLORS = {"better": "#00805c", "worse": "#c8480a", "no detectable difference": GREY}
+
+
+@dataclass(frozen=True)
+class Series:
+    """`low` and `high` are a band around a line or a trend, or the ends of a horizontal interval."""
+
+    kind: Literal["line", "trend", "points", "interval", "steps", "guide", "crowd"]
+    x: Numbers
+    y: Numbers  # for a crowd, [lines, points]
+    color: str = INK
+    label: str | None = None
+    low: Numbers | None = None
+    high: Numbers | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str = ""
+    names: Sequence[str] | None = None  # of the categories at 0, 1, 2 and so on
+    log: bool = False
+    whole: bool = False  # ticks only at whole numbers
+    limits: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    series: Sequence[Series]
+    x: Scale
+    y: Scale
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its file
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 4  # at most
+    height: float = 2.9  # of a row of panels, in inches
+    share_y: bool = False
+    legend: Literal["shared", "each"] = "shared"
+
+
+def color(index: int) -> str:
+    return COLORS[index % len(COLORS)]
+
+
+def banded(
+    kind: Literal["line", "trend"], x: Numbers, samples: Sequence[Numbers], index: int, label: str | None
+) -> Series:
+    """The mean of the samples at each x, within one standard deviation."""
+    mean = np.array([np.mean(values) for values in samples])
+    spread = np.array([np.std(values, ddof=1) if len(values) > 1 else 0.0 for values in samples])
+    return Series(kind, x, mean, color(index), label, mean - spread, mean + spread)

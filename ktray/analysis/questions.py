@@ -1,0 +1,133 @@
+"""What `ktray compare` is asked, as contrasts, or why it can't be answered."""
+
+from collections.abc import Sequence
+
+from ktray.analysis.comparison import Comparer, Comparison
+from ktray.analysis.contrasts import (
+    Contrast,
+    Match,
+    axis_contrasts,
+    grid_contrasts,
+    run_pairs,
+    variant_contrasts,
+)
+from ktray.analysis.findings import METRICS, Entry, Findings, Group
+from ktray.errors import UserError, suggest
+from ktray.results.names import value_text
+from ktray.results.schema import Value
+
+
+def compare_findings(
+    folders: Sequence[Findings], axis: str | None, baseline: Value, metrics: Sequence[str]
+) -> Comparison:
+    for metric in metrics:
+        if metric not in METRICS:
+            raise UserError(f"--metric: can't compare {metric!r}; {suggest(metric, METRICS)}")
+    if baseline is not None and axis is None:
+        raise UserError("--baseline names a value of an axis, so it needs --axis")
+    if axis is not None and len(folders) > 1:
+        raise UserError("--axis compares within one folder; give one folder, or leave --axis out")
+    for findings in folders:
+        if not any(group.finished for group in findings.groups):
+            raise UserError(f"{_location(findings)} has no finished run to compare")
+    first, comparer = folders[0], Comparer()
+    if len(folders) > 1:
+        contrasts = [contrast for other in folders[1:] for contrast in _across(other, first, comparer)]
+    else:
+        contrasts = _within(first) if axis is None else _along(first, axis, baseline)
+    rows = comparer.compare(contrasts, list(dict.fromkeys(metrics)) or list(METRICS))
+    if not rows:
+        raise UserError(
+            f"{', '.join(metrics) or 'every metric'} is undefined on these runs; see their `reason`"
+        )
+    warnings = [warning for findings in folders for warning in findings.warnings]
+    left_out = uncompared_variants(first, contrasts) if len(folders) == 1 and axis is None else []
+    return Comparison(rows, list(dict.fromkeys(warnings)) + left_out)
+
+
+def uncompared_variants(findings: Findings, contrasts: Sequence[Contrast]) -> list[str]:
+    """A warning for each variant that gets no verdict at all."""
+    compared = {None, *(contrast.variant for contrast in contrasts)}
+    return [
+        f"{variant} is not compared: it has no finished run with a baseline on the same fold and answers"
+        for variant in dict.fromkeys(c.variant for c in findings.study.configurations)
+        if variant not in compared
+    ]
+
+
+def _within(findings: Findings) -> list[Contrast]:
+    is_ablation = any(configuration.variant is not None for configuration in findings.study.configurations)
+    find = variant_contrasts if is_ablation else grid_contrasts
+    if contrasts := [contrast for group in findings.groups for contrast in find(group)]:
+        return contrasts
+    if is_ablation:
+        raise UserError(f"{_location(findings)}: {uncompared_variants(findings, [])[0]}")
+    raise UserError(
+        f"{_location(findings)} has no two finished configurations that scored the same answers; "
+        "add `ablate:` or `search:` to the sweep, or name a second folder"
+    )
+
+
+def _along(findings: Findings, axis: str, baseline: Value) -> list[Contrast]:
+    axes = findings.study.axes
+    if axis not in axes:
+        hint = suggest(axis, axes) if axes else "it has no `search:`"
+        raise UserError(f"--axis: {_location(findings)} did not search {axis!r}; {hint}")
+    levels = list(dict.fromkeys(level for group in findings.groups for level in group.levels(axis)))
+    reference = next(iter(levels), None) if baseline is None else _level_named(baseline, levels, axis)
+    if contrasts := [c for group in findings.groups for c in axis_contrasts(group, axis, reference)]:
+        return contrasts
+    if len(levels) > 1 and not any(axis in group.axes for group in findings.groups):
+        raise UserError(f"--axis: {axis} changes which answers are scored, so its values can't be compared")
+    raise UserError(f"--axis: no two finished configurations of {_location(findings)} differ in {axis} alone")
+
+
+def _level_named(given: Value, levels: Sequence[Value], axis: str) -> Value:
+    try:
+        spellings = {str(given), value_text(float(given))}  # type: ignore[arg-type]
+    except ValueError:
+        spellings = {str(given)}
+    for level in levels:
+        if spellings & {str(level), value_text(level)} or (level is None and given == "null"):
+            return level
+    raise UserError(
+        f"--baseline: {axis} has no value {given!r}; {suggest(str(given), map(value_text, levels))}"
+    )
+
+
+def _across(changed: Findings, baseline: Findings, comparer: Comparer) -> list[Contrast]:
+    """The folders' best configurations, wherever they scored the same answers."""
+
+    def by_answers(findings: Findings) -> dict[str, Group]:
+        firsts = {group.finished[0]: group for group in findings.groups if group.finished}
+        return {comparer.scored(entry, entry.done[0]).fingerprint: group for entry, group in firsts.items()}
+
+    new, old = by_answers(changed), by_answers(baseline)
+    both = f"{_location(changed)} and {_location(baseline)}"
+    if not new.keys() & old.keys():
+        raise UserError(f"{both} did not score the same answers: they need the same data, split and target")
+    contrasts = []
+    for answers in filter(old.__contains__, new):
+        match = Match(_champion(changed, new[answers]), _champion(baseline, old[answers]))
+        if not any(run_pairs(match)):
+            raise UserError(f"{both} have no fold in common; run them on the same folds")
+        names = _side(changed, new[answers], match.changed), _side(baseline, old[answers], match.baseline)
+        contrasts.append(Contrast(*names, old[answers].title, [match]))
+    return contrasts
+
+
+def _champion(findings: Findings, group: Group) -> Entry:
+    if group.best is None and len(group.finished) > 1:
+        raise UserError(
+            f"{_location(findings)} has several configurations and none is ranked, so it has no best one "
+            "to compare; put both sides in one sweep"
+        )
+    return group.finished[0]
+
+
+def _side(findings: Findings, group: Group, entry: Entry) -> str:
+    return _location(findings) + (f" ({group.full_name(entry)})" if len(group.entries) > 1 else "")
+
+
+def _location(findings: Findings) -> str:
+    return findings.folder.storage.location

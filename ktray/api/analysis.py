@@ -1,0 +1,68 @@
+"""`ktray compare` and `ktray report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ktray.analysis.comparison import Comparison
+from ktray.analysis.findings import Findings
+from ktray.analysis.formats import records
+from ktray.analysis.questions import compare_findings
+from ktray.analysis.report import REPORT, Report
+from ktray.api.results import Results
+from ktray.errors import UserError, suggest
+from ktray.results.folder import ResultFolder
+from ktray.results.schema import Value
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FIGURE_KINDS = ("pdf", "svg", "png")
+Folder = str | Path | Results
+
+
+def compare(
+    folder: Folder,
+    *others: Folder,
+    axis: str | None = None,
+    baseline: Value = None,
+    metrics: Sequence[str] | str = (),
+) -> "pd.DataFrame":
+    """A row for each change and metric, with its paired difference, 95% interval and verdict.
+
+    The changes are the folder's variants, or else its axes. `axis` picks one, and `baseline` the value that
+    its others are compared with. Given more folders, each one's best is compared with the first one's best.
+    """
+    import pandas as pd
+
+    named = [metrics] if isinstance(metrics, str) else metrics
+    rows = pd.DataFrame(records(comparison([folder, *others], axis, baseline, named)))
+    return rows.astype(dict.fromkeys(["low", "high", "detectable"], float))
+
+
+def comparison(
+    folders: Sequence[Folder], axis: str | None, baseline: Value, metrics: Sequence[str]
+) -> Comparison:
+    return compare_findings([Findings.read(_opened(f)) for f in folders], axis, baseline, metrics)
+
+
+def report(folder: Folder, *, figures: str | None = None) -> str:
+    """Write the folder's `report.html` from the runs that have ended, and return where it is.
+
+    With `figures` as `pdf`, `svg` or `png`, also save each figure under `figures/`.
+    """
+    if figures not in (None, *FIGURE_KINDS):
+        raise UserError(f"--figures: can't save {figures!r}; {suggest(str(figures), FIGURE_KINDS)}")
+    results = _opened(folder)
+    page = Report(Findings.read(results))
+    results.storage.write(REPORT, page.html().encode())
+    if figures:
+        from ktray.analysis.drawing import draw
+
+        for name, figure in page.figures().items():
+            results.storage.write(f"figures/{name}.{figures}", draw(figure, figures))
+    return f"{results.storage.location.rstrip('/')}/{REPORT}"
+
+
+def _opened(folder: Folder) -> ResultFolder:
+    return ResultFolder.at(folder.location if isinstance(folder, Results) else folder)

@@ -1,0 +1,45 @@
+"""Configurations are named by what differs between them."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ktray.results.schema import Configuration, RunRecord, Study, Value
+
+BASELINE = "baseline"
+LONGEST_FOLDER = 160  # bytes; file systems allow 255
+SELF_EVIDENT = ("data", "model.type")  # `dkt` says as much as `model.type=dkt`
+
+
+def value_text(value: Value) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def label_parts(label: Mapping[str, Value]) -> list[str]:
+    return [
+        value_text(value) if axis in SELF_EVIDENT else f"{axis}={value_text(value)}"
+        for axis, value in label.items()
+    ]
+
+
+def variant_name(configuration: Configuration, among: Iterable[Configuration]) -> str | None:
+    """In an ablation, the file's own settings are a variant too."""
+    if configuration.variant is not None:
+        return configuration.variant
+    return BASELINE if any(other.variant is not None for other in among) else None
+
+
+def configuration_folder(study: Study, configuration: Configuration) -> str:
+    """One harmless path component. A name that lost anything on the way gets the id, to stay unique."""
+    variant = variant_name(configuration, study.configurations)
+    name = ",".join(filter(None, [variant, *label_parts(configuration.label)])) or study.name
+    safe = re.sub(r"[^\w.,=+-]+", "_", name).encode()[:LONGEST_FOLDER].decode(errors="ignore").strip(".")
+    rounded = any(isinstance(v, float) and float(value_text(v)) != v for v in configuration.label.values())
+    if safe and safe == name and not rounded and configuration.variant != BASELINE:
+        return safe
+    return f"{safe}_{configuration.config_id[:6]}"
+
+
+def run_folder(record: RunRecord) -> str:
+    return f"fold{record.fold}-seed{record.seed}"
