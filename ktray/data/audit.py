@@ -1,15 +1,15 @@
 """What in a log would make its scores misleading."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ktray.data.logs import Log
+from ktray.data.logs.arrays import count_codes
 from ktray.data.logs.cells import listed, shown
 
-_LONG_RUN = 20
 _ENOUGH = 100  # pairs of attempts, for a share of them to mean something
 
 
@@ -76,14 +76,17 @@ def _copied_answers(log: Log, near: _Neighbours) -> Iterator[Finding]:
 
 
 def _long_runs(log: Log, near: _Neighbours) -> Iterator[Finding]:
-    edges = np.flatnonzero(np.diff(near.identical, prepend=False, append=False))
-    runs = edges[1::2] - edges[::2] + 1
-    share = runs[runs >= _LONG_RUN].sum() / len(log.attempts)
+    # After these steps an entry is true if 19 in a row are, which is rare and so cheap to work with.
+    starts = near.identical
+    for shift in (1, 2, 4, 8, 3):
+        starts = starts[:-shift] & starts[shift:]
+    runs = np.count_nonzero(np.diff(starts, prepend=False) & starts)
+    share = (np.count_nonzero(starts) + 19 * runs) / len(log.attempts)
     # With one skill, or hardly any mistakes, long runs are to be expected.
     if share >= 0.02 and len(log.attempts.skills) > 1 and log.attempts.correct.mean() < 0.95:
         yield Finding(
             "duplicated_rows",
-            f"{share:.0%} of the attempts sit in runs of {_LONG_RUN} or more with the same skill and answer. "
+            f"{share:.0%} of the attempts sit in runs of 20 or more with the same skill and answer. "
             "They look like duplicated rows, which inflate AUC",
             bool(share >= 0.05),
         )
@@ -112,8 +115,9 @@ def _outcomes(log: Log, near: _Neighbours) -> Iterator[Finding]:
             "one_outcome", f"Every attempt is {outcome}, so no model can be trained or scored", True
         )
         return
-    changed_to = correct[1:][near.same_student & ~near.same_answer]
-    if len(changed_to) >= 20 and changed_to.min() == changed_to.max():
+    turns = near.same_student & ~near.same_answer
+    count, upward = np.count_nonzero(turns), np.count_nonzero(turns & (correct[1:] == 1))
+    if count >= 20 and upward in (0, count):
         yield Finding(
             "sorted_by_outcome",
             "Each student's attempts are sorted by outcome, which inflates AUC. Name the column that has "
@@ -124,7 +128,7 @@ def _outcomes(log: Log, near: _Neighbours) -> Iterator[Finding]:
 
 def _dominant_skill(log: Log, near: _Neighbours) -> Iterator[Finding]:
     attempts = log.attempts
-    of_set = np.bincount(attempts.skill_set, minlength=len(attempts.skill_sets))
+    of_set = count_codes(attempts.skill_set, len(attempts.skill_sets))
     counts = np.bincount(attempts.skill_sets.ravel(), np.repeat(of_set, attempts.skill_sets.shape[1]))[1:]
     share = counts.max() / len(attempts)
     if share >= np.clip(3 / len(counts), 0.15, 0.75) and len(counts) > 1:
@@ -135,13 +139,13 @@ def _dominant_skill(log: Log, near: _Neighbours) -> Iterator[Finding]:
 
 def _similar_names(log: Log, near: _Neighbours) -> Iterator[Finding]:
     for what, names in (("skills", log.attempts.skills), ("students", log.attempts.students)):
-        spellings = defaultdict(list)
-        for name in names:
-            if not name.isdecimal():
-                spellings[name.casefold().rstrip(".")].append(name)
-        if similar := next((group for group in spellings.values() if len(group) > 1), None):
-            message = f"The {what} {listed(similar, 3)} are spelt almost alike, and count as different {what}"
-            yield Finding("similar_names", message, False)
+        keys = [name.casefold().rstrip(".") for name in names]
+        if len(set(keys)) == len(keys):
+            continue
+        [(commonest, _)] = Counter(keys).most_common(1)
+        similar = [name for name, key in zip(names, keys, strict=True) if key == commonest]
+        message = f"The {what} {listed(similar, 3)} are spelt almost alike, and count as different {what}"
+        yield Finding("similar_names", message, False)
 
 
 def _mostly_dropped(log: Log, near: _Neighbours) -> Iterator[Finding]:

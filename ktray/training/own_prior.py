@@ -33,8 +33,9 @@ def check_held_out(prior: Attempts, dataset: Dataset) -> None:
     ids = set(prior.students)
     shared = [s for s, is_copy in zip(held_out.students, certain, strict=True) if is_copy or s in ids]
     if shared or copied.all():
+        names = listed(shared or held_out.students, 3)
         raise UserError(
-            f"pretrain.sequences holds students of {dataset.name} ({listed(shared or held_out.students, 3)}), "
+            f"pretrain.sequences holds students of {dataset.name} ({names}), "
             "whose answers would be trained on before they are scored. "
             "Remove them, or give them other ids if they are other people"
         )

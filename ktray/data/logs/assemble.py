@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ktray.data.attempts import Attempts, count_within, natural, offsets_of
-from ktray.data.logs.cells import Column, first, shown, stable_order, used_codes
+from ktray.data.attempts import Attempts, count_within, offsets_of
+from ktray.data.logs.arrays import changes, count_codes, first, sort_groups, stable_order, take
+from ktray.data.logs.cells import Column, in_natural_order, shown
 from ktray.data.logs.limits import LIMITS, check_limit
 from ktray.data.logs.rows import NO_OUTCOME, Log, Rows
 from ktray.errors import UserError
@@ -14,23 +15,15 @@ SkillSet = frozenset[str]
 def assemble(name: str, rows: Rows) -> Log:
     """Students, skills and items come in natural order, so the result doesn't depend on the file's."""
     sets, skill = _skill_sets(name, rows)
-    everyone = rows.student.canonical()
-    kept, skill = _attempt_rows(rows, everyone.codes, sets, skill)
-    if not len(kept):
+    is_kept, skill = _attempt_rows(rows, sets, skill)
+    if not is_kept.any():
         raise UserError(f"{name} has no attempts{_why_none(rows)}")
-    student = everyone if len(kept) == len(everyone.codes) else everyone[kept].canonical()
-    if "" in student.values:
-        row = kept[first(student.codes == student.values.index(""))]
-        raise UserError(f"{rows.where(row)}: the attempt has no student. Fill it in, or delete the row")
-    order, tied = _in_order(rows, kept, student.codes)
-    kept, skill = kept[order], skill[order]
-    skills, skill_sets, skill_set = _coded_skills(rows, kept, sets, skill)
+    students, offsets, kept, tied = _in_order(rows, is_kept)
+    skills, skill_sets, skill_set = _coded_skills(rows, kept, sets, take(skill, kept))
     items, item = _coded_items(rows.item, kept)
-    offsets = offsets_of(np.bincount(student.codes))
     labels = {skill: rows.labels[skill] for skill in skills if skill in rows.labels}
-    attempts = Attempts(
-        student.values, skills, items, offsets, skill_sets, skill_set, item, rows.outcome[kept], labels
-    )
+    correct = take(rows.outcome, kept)
+    attempts = Attempts(students, skills, items, offsets, skill_sets, skill_set, item, correct, labels)
     folds, conflict = _student_folds(rows, kept, attempts)
     return Log(name, attempts, rows.format, rows.columns, rows.counts, rows.has_ids, folds, conflict, tied)
 
@@ -50,18 +43,18 @@ def _skill_sets(name: str, rows: Rows) -> tuple[list[SkillSet], np.ndarray]:
     return list(codes), skill
 
 
-def _attempt_rows(
-    rows: Rows, student: np.ndarray, sets: list[SkillSet], skill: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each usable attempt, in the file's order, and its skills. Merging adds to `sets`."""
+def _attempt_rows(rows: Rows, sets: list[SkillSet], skill: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[rows] which stand for a usable attempt, and with what skills. Merging adds to `sets`."""
     real = np.ones(len(skill), bool) if rows.ignored is None else ~rows.ignored
     if rows.attempt is not None:
-        real, skill = _merge(rows, np.flatnonzero(real), (student, rows.attempt), sets, skill)
+        real, skill = _merge(
+            rows, np.flatnonzero(real), (rows.student.same_codes(), rows.attempt), sets, skill
+        )
     answered = real & (rows.outcome != NO_OUTCOME)
-    kept = np.flatnonzero(answered & (skill > 0))
+    is_kept = answered & (skill > 0)
     rows.counts.no_outcome = int(np.count_nonzero(real) - np.count_nonzero(answered))
-    rows.counts.no_skill = int(np.count_nonzero(answered)) - len(kept)
-    return kept, skill[kept]
+    rows.counts.no_skill = int(np.count_nonzero(answered) - np.count_nonzero(is_kept))
+    return is_kept, skill
 
 
 def _merge(
@@ -70,7 +63,7 @@ def _merge(
     """[rows] which row stands for each attempt, and `skill` with all of the attempt's skills there."""
     unanswered = (rows.outcome[real] == NO_OUTCOME).astype(np.int8)
     row = real[stable_order(*(key[real] for key in keys), unanswered)]
-    starts = _changes(*(key[row] for key in keys))
+    starts = changes(*(key[row] for key in keys))
     head = row[starts][np.cumsum(starts) - 1]
     stands = np.zeros(len(skill), bool)
     stands[row[starts]] = True
@@ -78,7 +71,7 @@ def _merge(
     _check_agreement(rows, row, head)
     by_skill = stable_order(head, skill[row])
     head, added = head[by_skill], skill[row[by_skill]]
-    is_new = _changes(head, added) & (added != skill[head])
+    is_new = changes(head, added) & (added != skill[head])
     rows.counts.merged_rows = int(is_new.sum())
     rows.counts.duplicate_rows = len(row) - rows.counts.merged_rows
     return stands, _with_skills(rows, sets, skill.copy(), head[is_new], added[is_new])
@@ -103,7 +96,7 @@ def _with_skills(
 def _check_agreement(rows: Rows, row: np.ndarray, head: np.ndarray) -> None:
     differences = {"outcomes": (rows.outcome[row] != rows.outcome[head]) & (rows.outcome[row] != NO_OUTCOME)}
     if rows.item is not None:
-        item = rows.item.canonical().codes
+        item = rows.item.same_codes()
         differences["items"] = item[row] != item[head]
     for what, differs in differences.items():
         if differs.any():
@@ -113,13 +106,6 @@ def _check_agreement(rows: Rows, row: np.ndarray, head: np.ndarray) -> None:
                 f"{rows.columns.get('attempt', 'their place')}, but have two {what}. "
                 "Correct one, or pass --column attempt= if every row is an attempt of its own"
             )
-
-
-def _changes(*keys: np.ndarray) -> np.ndarray:
-    """True for the first row, and where any key differs from the row before."""
-    changes = np.ones(len(keys[0]), bool)
-    changes[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-    return changes
 
 
 def _why_none(rows: Rows) -> str:
@@ -133,38 +119,43 @@ def _why_none(rows: Rows) -> str:
     return f": {' and '.join(found)}" if found else ", only a header"
 
 
-def _in_order(rows: Rows, kept: np.ndarray, student: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """The indices that sort `kept` by student and time, and which attempts then tie with the one before."""
-    if rows.order is None:
-        return stable_order(student), None
-    time = rows.order(kept, student)
-    order = stable_order(student, time)
-    return order, ~_changes(time[order])
+def _in_order(rows: Rows, is_kept: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None]:
+    """The students, their offsets, the kept rows by student and time, and which tie with the one before."""
+    is_all, kept = is_kept.all(), np.arange(len(is_kept), dtype=np.int32)
+    if not is_all:
+        kept = kept[is_kept]
+    student = (rows.student if is_all else rows.student[kept]).canonical()
+    if "" in student.values:
+        row = kept[first(student.codes == student.values.index(""))]
+        raise UserError(f"{rows.where(row)}: the attempt has no student. Fill it in, or delete the row")
+    offsets = offsets_of(count_codes(student.codes, len(student.values)))
+    order = stable_order(student.codes)
+    tied = sort_groups(order, offsets, rows.order(kept, student.codes)) if rows.order else None
+    return student.values, offsets, order if is_all else take(kept, order), tied
 
 
 def _coded_skills(
     rows: Rows, kept: np.ndarray, sets: list[SkillSet], skill: np.ndarray
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
-    used = used_codes(skill, len(sets))
+    used = np.flatnonzero(count_codes(skill, len(sets))).tolist()
     widest = max(used, key=lambda code: len(sets[code]))
     width = len(sets[widest])
     _check_width(rows, kept[first(skill == widest)], width)
-    names = sorted(frozenset().union(*(sets[code] for code in used)), key=natural)
+    names = in_natural_order(frozenset().union(*(sets[code] for code in used)))
     code_of = {name: code for code, name in enumerate(names, 1)}
     padded = [sorted(map(code_of.__getitem__, sets[code])) + [0] * (width - len(sets[code])) for code in used]
     table, row = np.unique(np.array(padded, np.int32), axis=0, return_inverse=True)
     renumbered = np.zeros(len(sets), np.int32)
     renumbered[used] = row.ravel()
-    return names, table, renumbered[skill]
+    return names, table, take(renumbered, skill)
 
 
 def _coded_items(column: Column | None, kept: np.ndarray) -> tuple[list[str], np.ndarray]:
     if column is None:
         return [], np.zeros(len(kept), np.int32)
-    column = column[kept].canonical()
-    names = [name for name in column.values if name]
-    code_of = {name: code for code, name in enumerate(names, 1)}
-    return names, column.each(lambda name: code_of.get(name, 0), np.int32)
+    column = column[kept]
+    names = list(filter(None, column.used()))
+    return names, column.coded_by(names, start=1)
 
 
 def _student_folds(rows: Rows, kept: np.ndarray, attempts: Attempts) -> tuple[Column | None, str | None]:

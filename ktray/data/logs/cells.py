@@ -1,7 +1,7 @@
 """Columns of text as codes into their distinct values, so that Python handles each value only once."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.attempts import natural
+from ktray.data.logs.arrays import count_codes, take
 
 Cells = pa.Array | pa.ChunkedArray
 Where = Callable[[int], str]  # a row's place, for a message: "log.csv, line 12"
@@ -38,24 +38,43 @@ class Column:
         """Named 1, 2, 3 and so on."""
         return cls([str(number + 1) for number in range(codes.max(initial=0) + 1)], codes)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Column":
-        return Column(self.values, self.codes[rows])
+    def __getitem__(self, rows: np.ndarray) -> "Column":
+        return Column(self.values, take(self.codes, rows))
 
     def renamed(self, rename: Callable[[str], str]) -> "Column":
         return Column([rename(value) for value in self.values], self.codes)
 
     def each(self, function: Callable[[str], Any], dtype: type = bool) -> np.ndarray:
         """[rows] the function of each row's value."""
-        return np.array([function(value) for value in self.values], dtype)[self.codes]
+        return take(np.array([function(value) for value in self.values], dtype), self.codes)
 
     def at(self, row: int) -> str:
         return self.values[self.codes[row]]
 
+    def used(self) -> list[str]:
+        """The values that occur, in natural order."""
+        codes = np.flatnonzero(count_codes(self.codes, len(self.values)))
+        return in_natural_order({self.values[code] for code in codes.tolist()})
+
+    def coded_by(self, names: Iterable[str], start: int = 0) -> np.ndarray:
+        """[rows] each value's place among `names`, counted from `start`; 0 if it isn't one."""
+        code = {name: number for number, name in enumerate(names, start)}
+        return take(np.array([code.get(value, 0) for value in self.values], np.int32), self.codes)
+
     def canonical(self) -> "Column":
         """The same cells, with each value that occurs listed once, in natural order."""
-        names = sorted({self.values[code] for code in used_codes(self.codes, len(self.values))}, key=natural)
-        code = {name: number for number, name in enumerate(names)}
-        return Column(names, self.each(lambda value: code.get(value, 0), np.int32))
+        names = self.used()
+        return Column(names, self.coded_by(names))
+
+    def same_codes(self) -> np.ndarray:
+        """[rows] numbers that are equal exactly where the values are."""
+        return self.codes if len(set(self.values)) == len(self.values) else self.coded_by(self.values)
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """As sorting by `attempts.natural` does, without a call for each name."""
+    names = sorted(names)
+    return sorted(filter(str.isdecimal, names), key=len) + [name for name in names if not name.isdecimal()]
 
 
 def clean(text: str) -> str:
@@ -72,40 +91,6 @@ def shown(text: str) -> str:
 
 def listed(names: Sequence[str], most: int = 40) -> str:
     return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most} more" * (len(names) > most))
-
-
-def used_codes(codes: np.ndarray, count: int) -> list[int]:
-    used = np.zeros(count, bool)
-    used[codes] = True
-    return np.flatnonzero(used).tolist()
-
-
-def first(marked: np.ndarray) -> int:
-    return int(marked.argmax())
-
-
-def stable_order(*keys: np.ndarray) -> np.ndarray:
-    """The indices that sort by the first key, then by the next, with ties left as they are."""
-    order = _argsort(keys[-1])
-    for key in keys[-2::-1]:
-        order = order[_argsort(key[order])]
-    return order
-
-
-def _argsort(key: np.ndarray) -> np.ndarray:
-    if (key[1:] >= key[:-1]).all():
-        return np.arange(len(key))
-    bits = len(key).bit_length()
-    if key.dtype.kind != "i" or (int(key.max()) - int(key.min())).bit_length() + bits > 63:
-        key = np.unique(key, return_inverse=True)[1]
-    # Sorting keys with their index in the low bits is several times as fast as a stable argsort.
-    packed = key.astype(np.int64)
-    packed -= packed.min()
-    packed <<= bits
-    packed |= np.arange(len(key))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
 
 
 # pyarrow's own conversions from and to Python import pandas, which takes longer than reading a benchmark.

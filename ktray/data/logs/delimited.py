@@ -72,7 +72,9 @@ class Delimited:
         quoted = self._quotes == "regular"
         table = pyarrow.csv.read_csv(
             pa.py_buffer(self.content)[self.body_start :],
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=2**22 if self.match.format.lists else 2**20
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktray.data.attempts import count_within
-from ktray.data.logs.cells import BLANKS, Column, clean, first, one_cell, stable_order
+from ktray.data.logs.arrays import changes, first, stable_order
+from ktray.data.logs.cells import BLANKS, Column, clean, one_cell
 from ktray.data.logs.limits import check_limit
 from ktray.data.logs.outcomes import Outcomes
 from ktray.data.logs.rows import Rows
@@ -146,9 +147,7 @@ def _read_blocks(lines: Lines, format: str, source: DataSource) -> Rows:
     if separator := source.skill_separator or ("_" if format == "pykt-text" else None):
         rows.split_skills = lambda cell: [clean(name) for name in cell.split(separator)]
     if format == "four-line" and items is not None:
-        rows.attempt = _adjacent_attempts(
-            block, items.canonical().codes, outcome, rows.skill.canonical().codes
-        )
+        rows.attempt = _adjacent_attempts(block, items.same_codes(), outcome, rows.skill.same_codes())
     return rows
 
 
@@ -201,8 +200,7 @@ def _adjacent_attempts(
     block: np.ndarray, item: np.ndarray, outcome: np.ndarray, skill: np.ndarray
 ) -> np.ndarray:
     """Adjacent entries with the same item and answer are one attempt, until one of its skills comes again."""
-    starts = np.ones(len(block), bool)
-    starts[1:] = (block[1:] != block[:-1]) | (item[1:] != item[:-1]) | (outcome[1:] != outcome[:-1])
+    starts = changes(block, item, outcome)
     run = np.cumsum(starts)
     order = stable_order(run, skill)
     again = (np.diff(run[order]) == 0) & (np.diff(skill[order]) == 0)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.logs.cells import BLANKS, NO_VALUE, Cells, Where, first, shown, stable_order, to_numpy
+from ktray.data.logs.arrays import filled, first, stable_order
+from ktray.data.logs.cells import BLANKS, NO_VALUE, Cells, Where, shown, to_numpy
 from ktray.data.source import DataSource, how_to_set
 from ktray.errors import UserError
 
@@ -68,14 +69,14 @@ class Ordering:
         order = stable_order(student)
         student, own = student[order], rank[order]
         starts = np.diff(student, prepend=-1) != 0
-        filled = own[np.maximum.accumulate(np.where(starts | (own >= 0), np.arange(len(own)), 0))]
-        unsure = (own < 0) & np.isin(student, student[~starts & (np.diff(filled, prepend=0) < 0)])
+        placed = own[np.maximum.accumulate(np.where(starts | (own >= 0), np.arange(len(own)), 0))]
+        unsure = (own < 0) & np.isin(student, student[~starts & (np.diff(placed, prepend=0) < 0)])
         if unsure.any() and not self.grouped:
             raise UserError(
                 f"{self.where(kept[order[first(unsure)]])}: {shown(self.name)} is blank, and this student's "
                 f"rows aren't in order, so the attempt can't be placed. Fill it in, or {_FILE_ORDER}"
             )
-        rank[order] = filled
+        rank[order] = placed
         return rank
 
 
@@ -90,8 +91,12 @@ def _exact(cells: Cells) -> np.ndarray | None:
     for kind in _EXACT_TYPES:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             cells[:100].cast(kind)  # A cast is slow to fail, so try a few first.
-            return to_numpy(cells.cast(kind).cast(pa.int64()))
+            return _whole_numbers(cells, kind)
     return None
+
+
+def _whole_numbers(cells: Cells, kind: pa.DataType) -> np.ndarray:
+    return filled(len(cells), np.int64, lambda at: to_numpy(cells[at].cast(kind).cast(pa.int64())))
 
 
 def _readings(text: Cells) -> tuple[str, dict[str, np.ndarray]]:

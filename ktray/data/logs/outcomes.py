@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ktray.data.logs.cells import NO_VALUE, Column, Where, first, shown
+from ktray.data.logs.arrays import first
+from ktray.data.logs.cells import NO_VALUE, Column, Where, shown
 from ktray.data.logs.rows import NO_OUTCOME
 from ktray.data.source import how_to_set
 from ktray.errors import UserError

@@ -40,4 +40,4 @@ def escape_formulas(cells: Cells) -> Cells:
 
 
 def unescape_formula(cell: str) -> str:
-    return cell[1:] if _ESCAPED.match(cell) else cell
+    return cell[1:] if cell[:1] == "'" and _ESCAPED.match(cell) else cell

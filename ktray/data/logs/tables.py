@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.logs.cells import BLANKS, Cells, Column, Where, clean, first, to_numpy
+from ktray.data.logs.arrays import first, in_threads
+from ktray.data.logs.cells import BLANKS, Cells, Column, Where, clean, to_numpy
 from ktray.data.logs.delimited import Delimited
 from ktray.data.logs.formats import Format, name_key
 from ktray.data.logs.headers import settled
@@ -106,8 +106,8 @@ def _unrolled(cells: dict[str, Cells], names: dict[str, str], where: Where) -> t
 
 def _encoded(cells: dict[str, Cells], format: Format, is_text: bool) -> dict[str, Column]:
     roles = [role for role in _NAMES if role in cells]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = dict(zip(roles, pool.map(lambda role: Column.of(as_text(cells[role])), roles), strict=True))
+    encoded = in_threads(lambda role: Column.of(as_text(cells[role])), roles, len(cells["student"]))
+    columns = dict(zip(roles, encoded, strict=True))
     for role in columns.keys() & {"student", "skill", "item"} if is_text else ():
         columns[role] = columns[role].renamed(unescape_formula)
     for role in columns.keys() & {"item", "label"}:
