@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ktray.api.results import Results
+from ktray.data.load import FRAME_NAME
 from ktray.errors import KtrayError, StorageError, UserError
 from ktray.results.claim import claim
 from ktray.results.folder import ResultFolder
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SpaceLike = str | Path | Mapping[str, Any]
-FRAME = "data frame"  # the name of data that came as one
 
 Execute = Callable[[Planner, ResultFolder, Callable[[list[RunRecord]], None]], None]
 
@@ -65,7 +65,7 @@ def prepare(
     is_frame = data is not None and not isinstance(data, str | os.PathLike)
     if is_frame and not hasattr(data, "columns"):
         raise UserError(f"data should be a catalog name, a file or a data frame, not a {type(data).__name__}")
-    name = FRAME if is_frame else None if data is None else str(data)
+    name = FRAME_NAME if is_frame else None if data is None else str(data)
     loaded = load_space({} if space is None else space, name, overrides)
     if single_run:  # under another name, so that it doesn't take the place of the sweep's tables
         from_file = not isinstance(space, Mapping | None)
@@ -128,7 +128,9 @@ def _carry_out(plan: Plan, out: str | Path | None, listener: Listener, execute: 
                 execute(planner, folder, on_step)
         if planner.out_of_time:
             listener.note("The time budget ran out. The same command goes on from here, with a new budget.")
-        _publish(folder)
+        from ktray.analysis.publish import publish  # not before the space is checked, which must be quick
+
+        publish(folder)
         return Results(folder)
 
 
@@ -146,11 +148,3 @@ def _closing(recorder: Recorder) -> Iterator[None]:
             ) from error
         raise
     recorder.close()
-
-
-def _publish(folder: ResultFolder) -> None:
-    try:
-        from ktray.analysis.publish import publish
-    except ImportError:
-        return
-    publish(folder)

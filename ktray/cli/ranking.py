@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -95,7 +96,8 @@ def _fitted(axes: list[Column], scores: list[Column], rows: list[Row], width: in
     yield from lines[: -len(rows)]
     for number, line in enumerate(lines[-len(rows) :]):
         yield line
-        yield "    " + describe({name: cells[number] for name, cells in axes if cells[number] != "-"})
+        settings = describe({name: cells[number] for name, cells in axes if cells[number] != "-"})
+        yield from textwrap.wrap(settings, width, initial_indent="    ", subsequent_indent="    ")
 
 
 def _table(columns: list[Column]) -> list[str]:
@@ -137,7 +139,7 @@ def _remarks(results: Results) -> Iterator[str]:
 
 def _next_steps(results: Results) -> Iterator[str]:
     location = printable(results.location.rstrip("/"))
-    yield f"Results: {location} (open report.html)"
+    yield f"Report: {location}/report.html"
     if any(configuration.variant for configuration in results.study.configurations):
         yield f"Verdicts: ktray compare {shlex.quote(location)}"
     yield f"Curves: tensorboard --logdir {shlex.quote(location + '/tensorboard')}"

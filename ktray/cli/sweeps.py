@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ktray.cli.data_options import Column
+
 if TYPE_CHECKING:
     from ktray.api.results import Results
     from ktray.cli.display import Display
@@ -47,6 +49,7 @@ def sweep(
     space: Annotated[str, typer.Argument(help="A YAML file, or a shipped search space such as `pretrain`.")],
     data: Data = None,
     assignments: Set = None,
+    columns: Column = None,
     out: Out = None,
     address: Annotated[
         str | None, typer.Option(metavar="RAY", help="Join a running cluster: HOST:PORT, or `auto`.")
@@ -56,7 +59,7 @@ def sweep(
     ] = False,
 ) -> None:
     """Run a search space. The same command again keeps finished runs and does the rest."""
-    plan = _prepare(space, data, assignments)
+    plan = _prepare(space, data, assignments, columns)
     if dry_run:
         from ktray.cli.listing import show_runs
 
@@ -71,12 +74,13 @@ def train(
     ] = None,
     data: Data = None,
     assignments: Set = None,
+    columns: Column = None,
     out: Out = None,
 ) -> None:
     """Train and score one model, without Ray. Of a search, it takes the first grid point, fold and seed."""
     from ktray.api.sweeps import train_plan
 
-    plan = _prepare(space, data, assignments, single_run=True)
+    plan = _prepare(space, data, assignments, columns, single_run=True)
     _show(plan, out, lambda display: train_plan(plan, out, listener=display), single_run=True)
 
 
@@ -87,12 +91,18 @@ def run_and_show(plan: "Plan", out: str | Path | None, address: str | None) -> N
 
 
 def _prepare(
-    space: str | None, data: str | None, assignments: list[str] | None, single_run: bool = False
+    space: str | None,
+    data: str | None,
+    assignments: list[str] | None,
+    columns: list[str] | None,
+    single_run: bool = False,
 ) -> "Plan":
     from ktray.api.sweeps import prepare
     from ktray.study.document import parse_overrides
 
-    return prepare(space, data=data, overrides=parse_overrides(assignments or []), single_run=single_run)
+    return prepare(
+        space, data=data, overrides=parse_overrides(assignments or [], columns or []), single_run=single_run
+    )
 
 
 def _show(

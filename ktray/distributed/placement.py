@@ -36,9 +36,10 @@ class Placement:
         )
         if not placement.slots(cluster):
             cpus, gpus = (sum(getattr(n, kind) * n.number for n in cluster) for kind in ("cpus", "gpus"))
+            machines = sum(nodes.number for nodes in cluster)
             raise UserError(
                 f"resources: a run needs {placement.workers} worker(s) with {placement.cpus:g} cpus and "
-                f"{placement.gpus:g} gpus each, which can't fit on {sum(n.number for n in cluster)} machine(s) "
+                f"{placement.gpus:g} gpus each, which can't fit on {machines} machine(s) "
                 f"with {cpus:g} cpus and {gpus:g} gpus in all; ask for less, or use a larger cluster"
             )
         return placement

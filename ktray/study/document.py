@@ -10,11 +10,14 @@ from typing import Any, Self
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from ktray.data.text import decode
 from ktray.errors import UserError, suggest
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 20
+# On the command line these are text as typed, though YAML would read `2019` or `|` as something else.
+VERBATIM = ("data.columns.", "data.path", "data.sheet", "data.kc_model", "data.skill_separator")
 
 Keys = tuple[str, ...]
 
@@ -46,12 +49,20 @@ class Document:
         return next((f"{self.source}, line {line}" for line in known), self.source)
 
 
-def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """The `KEY=VALUE` texts of `--set`. A value is read as YAML, and the last one for a key holds."""
-    overrides = {}
+def parse_overrides(assignments: Iterable[str], columns: Iterable[str] = ()) -> dict[str, Any]:
+    """The texts of `--set` and `--column`. A value is read as YAML, and the last one for a key holds."""
+    overrides: dict[str, Any] = {}
+    for column in columns:
+        role, equals, name = column.partition("=")
+        if not equals:
+            raise UserError(f"--column {column}: write ROLE=NAME, such as --column student=user_id")
+        overrides[f"data.columns.{role.strip()}"] = name
     for assignment in assignments:
-        key, _, text = (part.strip() for part in assignment.partition("="))
-        if not key or not text:
+        key, equals, text = assignment.partition("=")
+        if equals and key.startswith(VERBATIM) and text != "null":
+            overrides[key] = text
+            continue
+        if not (key := key.strip()) or not text.strip():
             raise UserError(f"--set {assignment}: write KEY=VALUE, such as --set train.max_epochs=5")
         overrides[key] = _parse(text, f"--set {key}")[0]
     return overrides
@@ -92,7 +103,7 @@ def _find(path: Path) -> Path:
     return shipped[name]
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -102,10 +113,11 @@ def _read(path: Path) -> bytes:
         raise UserError(
             f"{path} is over {MAX_BYTES // 1024} KB, too large for a search space; a log goes after --data"
         )
-    return content
+    # YAML copied from a web page is often indented with these.
+    return decode(content).replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _parse(text: str | bytes, source: str) -> tuple[Any, dict[Keys, int]]:
+def _parse(text: str, source: str) -> tuple[Any, dict[Keys, int]]:
     yaml = YAML(typ="safe", pure=True)
     try:
         with warnings.catch_warnings(action="ignore"):

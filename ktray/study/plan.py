@@ -13,7 +13,7 @@ from ktray.errors import UserError
 from ktray.results.schema import Configuration, DataNote, Study, Value
 from ktray.results.tables import scored_answers
 from ktray.study.recipes import Point, Recipes, Setup
-from ktray.study.space import Space, check_size
+from ktray.study.space import DATA_OPTION, Space, check_size
 from ktray.study.values import Axis
 from ktray.training.preflight import Preflight
 from ktray.training.spec import RunSpec, SettingError
@@ -87,7 +87,7 @@ class Plan:
     def name(self) -> str:
         """Of the default result folder. Other data gets another folder."""
         given = self.space.fixed.get("data.path")
-        own_data = given is not None and given.where == "--data" and not self.from_frame
+        own_data = given is not None and given.where == DATA_OPTION and not self.from_frame
         return f"{self.space.name}-{PurePath(given.value).stem}" if given and own_data else self.space.name
 
     def candidate(
@@ -160,8 +160,10 @@ class Plan:
         if (key := setup.source.model_dump_json()) in self._checksums:
             return
         try:
-            dataset = load_dataset(setup.source) if frame is None else load_dataset(setup.source, frame)
+            dataset = load_dataset(setup.source, frame)
         except UserError as error:
+            if setup.source_where == DATA_OPTION:  # The error names the data already.
+                raise
             raise UserError(f"{setup.source_where}: {error}") from error
         self._checksums[key] = self.datasets.setdefault(dataset.checksum, dataset).checksum
 

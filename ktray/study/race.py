@@ -7,7 +7,7 @@ of workers make the same decisions, and a rerun makes them again from the stored
 
 import bisect
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -53,7 +53,7 @@ class Race:
         self.left = size  # still to be drawn
         self._source, self._ledger, self._options, self._prunes = source, ledger, options, prunes
         self._open: deque[_Entrant] = deque()  # not yet reported to the source
-        self._standings: dict[tuple[int, int], list[float]] = defaultdict(list)  # by rung and objective
+        self._standings: dict[tuple[int, int], list[float]] = defaultdict(list)  # by rung and measure
 
     @property
     def is_over(self) -> bool:
@@ -104,7 +104,7 @@ class Race:
     def _judge(self, entrant: _Entrant, records: list[RunRecord], epoch: int | None) -> None:
         objectives = self._options.objective
         entrant.merit = merit(records, objectives, epoch)
-        goes_on = epoch is None or entrant.merit is None or self._is_promoted(entrant.rung, entrant.merit)
+        goes_on = epoch is None or self._is_promoted(entrant.rung, _showing(records, objectives, epoch))
         if any(record.status == "failed" for record in records):
             entrant.is_over = True
         elif all(r.status == "done" and (epoch is None or len(r.curve) <= epoch) for r in records):
@@ -113,12 +113,23 @@ class Race:
         else:
             entrant.is_over, entrant.rung = not goes_on, entrant.rung + 1
 
-    def _is_promoted(self, rung: int, own: Merit) -> bool:
-        """Whether it is among the best 1 in `prune_factor` at this rung so far, on any objective."""
-        promoted = False
-        for objective, value in enumerate(own):
-            standing = self._standings[rung, objective]
+    def _is_promoted(self, rung: int, showing: Merit) -> bool:
+        """Whether it is among the best 1 in `prune_factor` at this rung so far, on any measure."""
+        promoted = not showing  # Without validation scores there is nothing to prune on.
+        for measure, value in enumerate(showing):
+            standing = self._standings[rung, measure]
             bisect.insort(standing, value)
             better = len(standing) - bisect.bisect_right(standing, value)
             promoted |= better < max(1, len(standing) // self._options.prune_factor)
         return promoted
+
+
+def _showing(records: list[RunRecord], objectives: Sequence[str], epoch: int) -> Merit:
+    """Each objective as it stands, and as it would if the gain of the latest half of the epochs came again.
+
+    On the first alone, a low learning rate that ends best is pruned for starting slowly.
+    """
+    now, before = merit(records, objectives, epoch), merit(records, objectives, max(1, epoch // 2))
+    if now is None or before is None:
+        return ()
+    return (*now, *(2 * own - earlier for own, earlier in zip(now, before, strict=True)))

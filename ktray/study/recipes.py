@@ -40,6 +40,7 @@ class Recipes:
         for model in space.models:
             self._learn(model)
         self._check_keys()
+        self._learn(Given(DEFAULT_MODEL, space.source))
 
     def model_at(self, point: Point) -> str:
         named = [
@@ -76,7 +77,6 @@ class Recipes:
                 values = {old: value for old, value in values.items() if not is_under(old, key)}
             else:
                 values[key] = given
-        self._learn(Given(model, self.space.source))
         return {key: given for key, given in values.items() if self._has(model, key)}
 
     def _setup(self, values: Values) -> Setup:
@@ -137,7 +137,7 @@ class Recipes:
         known = [*own, *setting_names(RunSettings), *(f"data.{key}" for key in setting_names(DataSource))]
         for key, given in (item for values in groups for item in values.items()):
             clears_group = given.value is None and any(is_under(other, key) for other in known)
-            if key in known or key.startswith("data.columns.") or clears_group:
+            if key in known or clears_group:
                 continue
             names = " or ".join(Path(model).name for model in models)
             problem = f"not a setting of {names}" if key.startswith("model.") else "unknown setting"

@@ -71,6 +71,13 @@ class Sampler:
 def _suggest(trial: Trial, axis: Axis) -> Values:
     name = f"{axis.key} {axis.model}"
     if axis.range is None:
+        if all(
+            list(option) == [axis.key] and type(option[axis.key].value) in (int, float)
+            for option in axis.options
+        ):
+            # Numbers keep their order, so that a result also says something of its neighbours.
+            ordered = sorted(axis.options, key=lambda option: option[axis.key].value)
+            return ordered[trial.suggest_int(name, 0, len(ordered) - 1)]
         return axis.options[trial.suggest_categorical(name, list(range(len(axis.options))))]
     low, high, log, whole = axis.range
     if whole:

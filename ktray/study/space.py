@@ -16,7 +16,7 @@ from ktray.study.values import Axis, Given, Reader, Values, is_under, located, m
 from ktray.training.settings import RunSettings
 from ktray.training.spec import SettingError, checked, setting_names
 
-COMMAND_LINE = "--set"
+COMMAND_LINE, DATA_OPTION = "--set", "--data"
 SECTIONS = ("search", "ablate")
 TOP_KEYS = ["data", *RunSettings.model_fields, *SECTIONS, *Options.model_fields]
 # Scores under different values of these are scores of different things, so none can be "best".
@@ -91,7 +91,7 @@ def load_space(
     changes = plain(overrides or {}) | ({} if data is None else {"data": data})
     parts, given = _read(document), _read(Document(changes, COMMAND_LINE))
     if data is not None:
-        given.fixed["data.path"] = Given(given.fixed["data.path"].value, "--data")
+        given.fixed["data.path"] = Given(given.fixed["data.path"].value, DATA_OPTION)
     models = _models(parts, document.source, with_default=True) + _models(given, COMMAND_LINE)
     had_ranges = any(axis.sampled for axis in parts.axes + given.axes)
     _override(parts, given, cleared=[key for key, value in changes.items() if value in (None, {})])
@@ -172,14 +172,7 @@ def _override(parts: _Parts, given: _Parts, cleared: list[str]) -> None:
         return [axis for axis in left if any(axis.options)]
 
     searched = {axis.key for axis in given.axes + given.per_model}
-    if "data.path" in given.fixed and "data.path" in parts.fixed:
-        new = given.fixed["data.path"].value
-        if new != parts.fixed["data.path"].value:  # These describe the log that is being replaced.
-            cleared = [
-                *cleared,
-                "data.test",
-                *(["data.columns", "data.format"] if str(new) in CATALOG else []),
-            ]
+    cleared = cleared + _of_replaced_log(parts.fixed, given.fixed)
     parts.axes = ([] if "search" in cleared else unpinned(parts.axes)) + given.axes
     parts.per_model = unpinned(parts.per_model) + given.per_model
     parts.variants = ({} if "ablate" in cleared else parts.variants) | given.variants
@@ -190,6 +183,16 @@ def _override(parts: _Parts, given: _Parts, cleared: list[str]) -> None:
         for key, value in given.fixed.items()
         if value.value is not None or not any(is_under(old, key) for old in parts.fixed)
     }
+
+
+def _of_replaced_log(fixed: Values, given: Values) -> list[str]:
+    """The keys that don't carry over to other data. Another file is still read in the same way."""
+    old, new = fixed.get("data.path"), given.get("data.path")
+    if old is None or new is None or old.value == new.value:
+        return []
+    if str(new.value) in CATALOG:
+        return [key for key in fixed if is_under(key, "data")]
+    return ["data.test"]
 
 
 def _models(parts: _Parts, source: str, with_default: bool = False) -> list[Given]:
