@@ -1,8 +1,12 @@
-"""ANTM's controllers. Each turns the inputs into what drives the memory, and what it recalls for a question."""
+"""ANTM's controllers.
+
+Each takes the inputs [B, T, E], a way to embed skills as questions, and the batch. It gives its output
+after each attempt [B, T, H], which drives the memory, and what it recalls for each question [B, A, H].
+"""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from ktray.data.batches import Batch
 from ktray.models.antm.settings import ANTMSettings
@@ -11,47 +15,48 @@ HIDDEN = -1e4  # an attention score that leaves no weight
 
 
 class AttentionController(nn.Module):
-    """Causal multi-head attention over the inputs (Eq. 2), queried by each attempt and by each question.
+    """Causal multi-head attention over the inputs (Eq. 2), queried by the skill at hand.
 
-    The paper doesn't say how inputs carry their order or their skill. Here each head discounts the past
-    at a rate of its own, and half of a question's heads look only at attempts on the asked skill.
+    The paper doesn't say how inputs carry their order or their skill. Here every second head looks only at
+    attempts on that skill, and each pair of heads discounts the past at a rate of its own.
     """
 
     def __init__(self, settings: ANTMSettings) -> None:
         super().__init__()
         self.heads, hidden = settings.heads, settings.hidden_size
-        self.project = nn.Linear(settings.embedding_size, 3 * hidden)
-        self.project_question = nn.Linear(settings.embedding_size, hidden)
+        self.keys_and_values = nn.Linear(settings.embedding_size, 2 * hidden)
+        self.queries = nn.Linear(settings.embedding_size, hidden)
         # A key and a value that are always there. The weight left on them tells how little has been seen.
-        self.blank = nn.Parameter(0.1 * torch.randn(2, 1, self.heads, 1, hidden // self.heads))
+        self.blank = nn.Parameter(0.1 * torch.randn(1, 1, 2 * hidden))
 
-    def forward(self, inputs: Tensor, questions: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        rows, steps, _ = inputs.shape
-        projected = self.project(inputs)
-        queries, keys, values = (self._split(part) for part in projected.chunk(3, -1))  # [B, heads, T, D]
-        step = torch.arange(steps, device=inputs.device)
-        attended = scaled_dot_product_attention(queries, keys, values, self._recency(step[None] + 1, step))
-        drive = (queries + attended).transpose(1, 2).flatten(2)
+    def forward(self, inputs: Tensor, embed: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+        projected = self.keys_and_values(inputs).float()
+        keys, values = torch.cat([self.blank.expand(len(inputs), -1, -1), projected], 1).chunk(2, 2)
+        recalled = self._attend(keys, values, embed, batch)
+        if batch.stepwise:  # Each attempt has just been a question.
+            before_attempts = recalled[:, :-1]
+        else:
+            seen = torch.arange(inputs.shape[1], device=inputs.device).expand_as(batch.items)
+            before_attempts = self._attend(keys, values, embed, batch.asking(batch.skills, batch.items, seen))
+        return (values[:, 1:] + before_attempts).tanh(), recalled
 
-        scores = self._recency(batch.seen[:1] if batch.stepwise else batch.seen, step)
-        scores = torch.nn.functional.pad(scores, (1, 0)).expand(rows, -1, -1, -1).contiguous()
-        scores[:, 1::2, :, 1:] += torch.where(_shares_a_skill(batch), 0.0, HIDDEN)[:, None]
-        blank_key, blank_value = self.blank.expand(-1, rows, -1, -1, -1)
-        keys, values = torch.cat([blank_key, keys], 2), torch.cat([blank_value, values], 2)
-        recalled = scaled_dot_product_attention(
-            self._split(self.project_question(questions)), keys, values, scores
-        )
-        return drive, recalled.transpose(1, 2).flatten(2)
+    def _attend(self, keys: Tensor, values: Tensor, embed: nn.Module, batch: Batch) -> Tensor:
+        queries = self.queries(embed(batch.asked_skills)).float()
+        by_head = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values))
+        with torch.autocast(keys.device.type, enabled=False):
+            attended = scaled_dot_product_attention(*by_head, attn_mask=self._fixed_scores(batch))  # type: ignore[misc]
+        return attended.transpose(1, 2).flatten(2)
 
-    def _split(self, values: Tensor) -> Tensor:
-        return values.unflatten(2, (self.heads, -1)).transpose(1, 2)
-
-    def _recency(self, seen: Tensor, step: Tensor) -> Tensor:
-        """[B, heads, A, T] scores that fall with an attempt's age, and hide those not yet `seen` [B, A]."""
-        age = (seen[:, None, :, None] - step).float()
-        pair = torch.arange(self.heads, device=step.device) // 2
-        decay = pair / max(1, (self.heads - 1) // 2)  # from none to 1 / age, for each kind of head
-        return torch.where(age > 0, age.clamp(min=1).log() * -decay[:, None, None], HIDDEN)
+    def _fixed_scores(self, batch: Batch) -> Tensor:
+        """[B, heads, A, 1 + T] added to the learned scores. The blank comes first."""
+        device, steps = batch.seen.device, batch.skills.shape[1]
+        seen = batch.seen[:1] if batch.stepwise else batch.seen
+        age = (seen[:, None, :, None] - torch.arange(steps, device=device)).float()
+        head = torch.arange(self.heads, device=device)[:, None, None]
+        decay = head // 2 / max(1, (self.heads - 1) // 2)  # from none to 1 / age
+        recency = pad(torch.where(age > 0, -decay * age.clamp(min=1).log(), HIDDEN), (1, 0))
+        other_skill = pad(_no_skill_in_common(batch), (1, 0))[:, None].float()
+        return recency.addcmul(other_skill, HIDDEN * (head % 2))
 
 
 class LSTMController(nn.Module):
@@ -59,9 +64,9 @@ class LSTMController(nn.Module):
         super().__init__()
         self.lstm = nn.LSTM(settings.embedding_size, settings.hidden_size, batch_first=True)
 
-    def forward(self, inputs: Tensor, questions: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        drive, _ = self.lstm(inputs)
-        return drive, batch.when_asked(drive)
+    def forward(self, inputs: Tensor, embed: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+        outputs, _ = self.lstm(inputs)
+        return outputs, batch.when_asked(outputs)
 
 
 class FeedForwardController(nn.Module):
@@ -71,18 +76,18 @@ class FeedForwardController(nn.Module):
         super().__init__()
         self.layer = nn.Linear(settings.embedding_size, settings.hidden_size)
 
-    def forward(self, inputs: Tensor, questions: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        drive = self.layer(inputs)
-        return drive, batch.when_asked(drive)
+    def forward(self, inputs: Tensor, embed: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+        outputs = self.layer(inputs).tanh()
+        return outputs, batch.when_asked(outputs)
 
 
 CONTROLLERS = {"attention": AttentionController, "lstm": LSTMController, "feedforward": FeedForwardController}
 
 
-def _shares_a_skill(batch: Batch) -> Tensor:
-    """[B, A, T] whether a question and an attempt have a skill in common."""
-    shared = torch.zeros((), dtype=torch.bool, device=batch.skills.device)
-    for asked in batch.asked_skills.where(batch.asked_skills > 0, -1).unbind(2):
-        for attempted in batch.skills.unbind(2):
-            shared = shared | (asked[:, :, None] == attempted[:, None, :])
-    return shared
+def _no_skill_in_common(batch: Batch) -> Tensor:
+    """[B, A, T] for each question and attempt."""
+    apart = torch.ones((), dtype=torch.bool, device=batch.skills.device)
+    for asked in batch.asked_skills.where(batch.asked_skills > 0, -1).int().unbind(2):
+        for attempted in batch.skills.int().unbind(2):
+            apart = apart & (asked[:, :, None] != attempted[:, None, :])
+    return apart

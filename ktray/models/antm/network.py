@@ -33,9 +33,8 @@ class ANTM(Model):
         inputs = self.attempts(batch.skills, batch.correct) + self.answers * (
             2 * batch.correct[..., None] - 1
         )
-        questions = self.questions(batch.asked_skills)  # [B, A, E]
-        drive, recalled = self.controller(inputs, questions, batch)
-        states = drive.tanh() if self.memory is None else torch.cat(self.memory(drive), -1)
-        features = torch.cat([batch.when_asked(states), recalled, questions], -1)
+        control, recalled = self.controller(inputs, self.questions, batch)
+        states = control if self.memory is None else torch.cat([control, self.memory(control)], -1)
+        features = torch.cat([batch.when_asked(states), recalled, self.questions(batch.asked_skills)], -1)
         logits = self.output(self.dropout(self.combine(features).relu()))[..., 0]
         return logits - self.difficulty.of_skills(batch.asked_skills)

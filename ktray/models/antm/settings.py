@@ -8,11 +8,11 @@ from ktray.settings import Share
 
 class ANTMSettings(ModelSettings):
     network = "ktray.models.antm.network:ANTM"
-    defaults: ClassVar[dict[str, Any]] = {"train.precision": "float32"}
+    defaults: ClassVar[dict[str, Any]] = {"train.learning_rate": 0.01, "train.patience": 2}
 
     controller: Literal["attention", "lstm", "feedforward"] = "attention"
     hidden_size: Width = 64
-    embedding_size: Width = 64
+    embedding_size: Width = 32
     heads: Annotated[int, Field(ge=1, le=64)] = 4
     dropout: Share = 0.1
     memory: bool = True

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -8,9 +8,10 @@ from ktray.settings import Share
 
 class DKTSettings(ModelSettings):
     network = "ktray.models.dkt.network:DKT"
+    defaults: ClassVar[dict[str, Any]] = {"train.learning_rate": 0.005, "train.weight_decay": 0.2}
 
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
     hidden_size: Width = 100
     embedding_size: Width | Literal["hidden", "compressed"] = "hidden"  # compressed is ceil(ln 2Q)
     layers: Annotated[int, Field(ge=1, le=16)] = 1
-    dropout: Share = 0.2
+    dropout: Share = 0.4
