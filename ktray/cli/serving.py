@@ -1,5 +1,62 @@
+"""`ktray predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from ktray.cli.data_options import Column, Set, reading_options
+from ktray.errors import UserError
 
 
 def add_to(app: typer.Typer) -> None:
-    pass
+    app.command()(predict)
+
+
+def predict(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A result folder (its best model), or one run.")],
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A log file, or a data set's name.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A probability for every attempt: .parquet, .csv or .tsv.")
+    ] = None,
+    mastery: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Each student's current mastery of every skill.")
+    ] = None,
+    picture: Annotated[
+        str | None, typer.Option(metavar="FILE", help="One student's mastery over time: .png, .svg or .pdf.")
+    ] = None,
+    student: Annotated[str | None, typer.Option(metavar="ID", help="Whom the picture shows.")] = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run the stored code of a model that someone else wrote.")
+    ] = False,
+    column: Column = None,
+    settings: Set = None,
+) -> None:
+    """Ask a trained model about a log. Needs no Ray."""
+    from ktray.data.export import check_output, write_table
+
+    if not (out or mastery or picture):
+        raise UserError("say what to write: --out FILE, --mastery FILE or --picture FILE --student ID")
+    if (picture is None) != (student is None):
+        raise UserError("--picture FILE and --student ID go together")
+    if len({check_output(path, [log]).resolve() for path in (out, mastery) if path}) < bool(out) + bool(mastery):
+        raise UserError("--out and --mastery name the same file")
+    options = reading_options(column, settings)
+
+    from ktray.api.serving import load_model
+
+    model = load_model(folder, trust_code=trust_code)
+    reading = model.read(log, **options)
+    for warning in model.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if picture and student is not None:
+        reading.save_picture(student, Path(picture).expanduser())
+    if mastery:
+        write_table(reading.mastery(), mastery)
+    if out:
+        write_table(reading.predictions(), out)
+    print(f"model       {model.settings['model.type']}, from {model.location}")
+    print(f"log         {len(reading.log):,} attempts by {len(reading.log.students):,} students")
+    print(f"new skills  {len(reading.new_skills):,}, in {reading.on_new_skills:,} attempts")
+    print(f"wrote       {', '.join(filter(None, [out, mastery, picture]))}")

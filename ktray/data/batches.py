@@ -55,8 +55,9 @@ class Block:
     scored: np.ndarray
 
     @classmethod
-    def of(cls, windows: Windows) -> Self:
-        step = np.arange(max(2, windows.size.max()))
+    def of(cls, windows: Windows, spare: int = 0) -> Self:
+        """With a `spare` column, a window's last attempt is part of its history too."""
+        step = np.arange(max(2, windows.size.max() + spare))
         size = windows.size[:, None]
         scored = (step >= windows.context[:, None]) & (step < size)
         return cls(windows.start[:, None] + np.minimum(step, size - 1), scored)

@@ -2,10 +2,12 @@
 
 from importlib import import_module
 
+from ktray.data.attempts import Attempts
 from ktray.data.dataset import Dataset
 from ktray.errors import UserError
 from ktray.models.trust import trust
 from ktray.training.cold_start import split_for
+from ktray.training.own_prior import check_held_out
 from ktray.training.spec import RunSpec
 
 
@@ -31,6 +33,8 @@ class Preflight:
             ):
                 outcome = "correct" if train.correct[0] else "wrong"
                 raise UserError(f"can't train on {dataset.name}: every training attempt is {outcome}")
+        if isinstance(prior := spec.recipe.prior, Attempts) and self._is_new(prior.checksum, dataset.checksum):
+            check_held_out(prior, dataset)
         if code is not None and self._is_new(code, repr(settings.model)):
             import_module("ktray.models.contract").check_model(settings.model, code)
             trust(code)

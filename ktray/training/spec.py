@@ -15,6 +15,7 @@ from ktray.models.table import DEFAULT_MODEL, settings_class
 from ktray.models.user_code import Code, is_reference
 from ktray.results.schema import RunRecord, Status
 from ktray.settings import Settings, nest
+from ktray.training.own_prior import read_prior
 from ktray.training.settings import RunSettings
 
 # Part of every run's name. Raise it when the same settings would give other numbers.
@@ -51,8 +52,6 @@ class Recipe:
         flat = parse_settings({**dotted, "model.type": code.reference if code else name}, code).flat()
         if "pretrain.sequences" not in flat:
             return cls(flat, code)
-        from ktray.training.own_prior import read_prior
-
         try:
             flat["pretrain.sequences"], prior = read_prior(flat["pretrain.sequences"])
         except UserError as error:

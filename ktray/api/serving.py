@@ -1,0 +1,133 @@
+"""Using a trained model: `load_model` and `predict`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ktray.data.attempts import Attempts
+from ktray.data.load import open_log
+from ktray.errors import UserError
+from ktray.results.predictions import predictions_table
+from ktray.serving.loading import open_model
+from ktray.serving.predictor import Predictor
+from ktray.serving.student import Student
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_MASTERY_ROWS = 100_000_000
+
+
+class TrainedModel:
+    """`log` is a file, a catalog name or a data frame; `options` are the keys of a search space's `data:`."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, card = predictor, predictor.card
+        self.location, self.settings, self.warnings = predictor.location, card.settings, card.warnings
+        self.skills = card.skills
+        self._codes = [{name: code for code, name in enumerate(names, 1)} for names in (card.skills, card.items)]
+
+    def student(self) -> Student:
+        """A student with no history yet, to follow an answer at a time."""
+        return Student(self._predictor, *self._codes)
+
+    def read(self, log: Any, **options: Any) -> "Reading":
+        """The log as this model sees it, to ask several things of it."""
+        return Reading(self._predictor, open_log(log, **options).attempts)
+
+    def predict(self, log: Any, **options: Any) -> "pd.DataFrame":
+        """A probability for every attempt. `attrs["new_skills"]` lists the skills that training never saw."""
+        reading = self.read(log, **options)
+        frame = reading.predictions().to_pandas()
+        frame.attrs["new_skills"] = reading.new_skills
+        return frame
+
+    def mastery(self, log: Any, **options: Any) -> "pd.DataFrame":
+        """A row for each student and skill, after the student's last attempt."""
+        return self.read(log, **options).mastery().to_pandas()
+
+    def plot_mastery(self, log: Any, student: str | int, path: str | Path, **options: Any) -> None:
+        """One student's mastery over time, as a PNG, SVG or PDF file."""
+        self.read(log, **options).save_picture(str(student), path)
+
+    def __repr__(self) -> str:
+        return f"<{self.settings['model.type']} model of {len(self.skills)} skills, from {self.location}>"
+
+
+@dataclass(frozen=True)
+class Reading:
+    predictor: Predictor
+    log: Attempts
+
+    @cached_property
+    def attempts(self) -> Attempts:
+        return self.predictor.coded(self.log)
+
+    @property
+    def new_skills(self) -> list[str]:
+        return self.attempts.skills[len(self.predictor.card.skills) :]
+
+    @property
+    def on_new_skills(self) -> int:
+        """How many attempts have one."""
+        is_new = (self.attempts.skill_sets > len(self.predictor.card.skills)).any(axis=1)
+        return int(is_new[self.attempts.skill_set].sum())
+
+    def predictions(self) -> pa.Table:
+        return predictions_table(self.attempts, self.predictor.probabilities(self.attempts))
+
+    def mastery(self) -> pa.Table:
+        attempts = self.attempts
+        students, skills = len(attempts.students), len(attempts.skills)
+        if students * skills > MAX_MASTERY_ROWS:
+            raise UserError(
+                f"{students:,} students times {skills:,} skills is more than {MAX_MASTERY_ROWS:,} rows of "
+                "mastery; give a log with fewer students"
+            )
+        attempt, skill = attempts.skill_pairs()
+        row = attempts.student[attempt].astype(np.int64) * skills + skill - 1
+        student, code = np.divmod(np.arange(students * skills, dtype=np.int32), skills)
+        return pa.table(
+            {
+                "student": pa.array(attempts.students, pa.large_string()).take(student),
+                "skill": pa.array(attempts.skills, pa.large_string()).take(code),
+                "mastery": self.predictor.current_mastery(attempts).ravel(),
+                "attempts": np.bincount(row, minlength=students * skills).astype(np.int32),
+                "new_skill": code >= len(self.predictor.card.skills),
+            }
+        )
+
+    def save_picture(self, student: str, path: str | Path) -> None:
+        from ktray.analysis.mastery import save_mastery_picture, shown_skills
+
+        if student not in self.attempts.students:
+            raise UserError(f"the log has no student {student!r}; its first is {self.attempts.students[0]!r}")
+        own = self.attempts.of_students(np.array([self.attempts.students.index(student)]))
+        attempted = [[code - 1 for code in row if code] for row in own.skill_sets[own.skill_set].tolist()]
+        column = {skill: n for n, skill in enumerate(shown_skills(attempted, len(own.skills)))}
+        labels = {**self.predictor.card.skill_labels, **own.skill_labels}
+        save_mastery_picture(
+            path,
+            student,
+            [labels.get(own.skills[skill], own.skills[skill]) for skill in column],
+            self.predictor.mastery_over_time(own, np.array(list(column)) + 1),
+            [[column[skill] for skill in skills if skill in column] for skills in attempted],
+            own.correct,
+        )
+
+
+def load_model(location: Any, *, trust_code: bool = False) -> TrainedModel:
+    """The best model of a result folder (or of what `sweep` or `train` returned), or the model of one run.
+
+    A user's own model runs its stored code, so it needs `trust_code` unless it was trained on this machine.
+    """
+    return TrainedModel(open_model(getattr(location, "location", location), trust_code))
+
+
+def predict(location: Any, log: Any, *, trust_code: bool = False, **options: Any) -> "pd.DataFrame":
+    """`load_model(location).predict(log)`."""
+    return load_model(location, trust_code=trust_code).predict(log, **options)

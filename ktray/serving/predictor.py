@@ -1,0 +1,67 @@
+"""A trained model, asked about whole logs."""
+
+import numpy as np
+import torch
+
+from ktray.data.attempts import Attempts
+from ktray.data.batches import Batch, Block, to_device
+from ktray.data.windows import Windows, group_by_length
+from ktray.models.base import Model
+from ktray.results.model_card import ModelCard
+from ktray.training.inference import TOKENS, predict, probabilities
+from ktray.training.settings import RunSettings
+from ktray.training.team import Team
+
+
+class Predictor:
+    """Mastery of a skill is the model's prediction for one more attempt on it, at an average item."""
+
+    def __init__(self, network: Model, card: ModelCard, settings: RunSettings, location: str) -> None:
+        self.card, self.location, self.windowing = card, location, settings.scoring_windows
+        self._team = Team.alone()
+        self.device = self._team.device
+        self.network = network.to(self.device).eval()
+
+    def coded(self, attempts: Attempts) -> Attempts:
+        """The log in the model's codes, with the skills and items that are new to it after those."""
+        return attempts.recoded(self.card.skills, self.card.items)
+
+    def probabilities(self, coded: Attempts) -> np.ndarray:
+        """[N] for each attempt, from the attempts before it."""
+        return predict(self.network, coded, self.windowing, self._team)
+
+    def current_mastery(self, coded: Attempts) -> np.ndarray:
+        """[S, skills] after each student's last attempt."""
+        first = self.windowing.first_seen(coded.lengths)
+        start, seen, skills = coded.offsets[:-1] + first, coded.lengths - first, len(coded.skills)
+        mastery = np.empty((len(start), skills), np.float32)
+        for rows in group_by_length(seen + skills, TOKENS[self.device.type]):
+            histories = self._histories(coded, start[rows], seen[rows])
+            mastery[rows] = self.ask(histories, np.arange(1, skills + 1), seen[rows, None])
+        return mastery
+
+    def mastery_over_time(self, coded: Attempts, skills: np.ndarray) -> np.ndarray:
+        """[N + 1, skills] of the log's only student, from before their first attempt."""
+        position = np.arange(len(coded) + 1)
+        first = self.windowing.first_seen(position)
+        parts = []
+        for start in np.unique(first):
+            seen = position[first == start] - start
+            history = self._histories(coded, np.array([start]), seen[-1:])
+            parts.append(self.ask(history, np.tile(skills, len(seen)), np.repeat(seen, len(skills))[None]))
+        return np.concatenate(parts, axis=1).reshape(len(position), len(skills))
+
+    @torch.inference_mode()
+    def ask(self, histories: Batch, skills: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """[B, A] about one skill each of `skills` [A], after `seen` [B, A] or [B, 1] attempts."""
+        rows, logits = len(seen), []
+        asked = to_device(skills, self.device, torch.long).expand(rows, -1)
+        after = to_device(seen, self.device, torch.long).expand_as(asked)
+        at_once = TOKENS[self.device.type]
+        for some, when in zip(asked.split(at_once, 1), after.split(at_once, 1), strict=True):
+            logits.append(self.network(histories.asking(some[..., None], torch.zeros_like(some), when)))
+        return probabilities(torch.cat(logits, 1))
+
+    def _histories(self, coded: Attempts, start: np.ndarray, size: np.ndarray) -> Batch:
+        windows = Windows(start, np.maximum(size, 1), np.zeros_like(size))
+        return Block.of(windows, spare=1).batch(coded, self.device)
