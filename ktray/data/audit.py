@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -139,13 +140,13 @@ def _dominant_skill(log: Log, near: _Neighbours) -> Iterator[Finding]:
 
 def _similar_names(log: Log, near: _Neighbours) -> Iterator[Finding]:
     for what, names in (("skills", log.attempts.skills), ("students", log.attempts.students)):
-        keys = [name.casefold().rstrip(".") for name in names]
+        keys = [normalize("NFKC", name).casefold().removesuffix(".0").rstrip(".") or name for name in names]
         if len(set(keys)) == len(keys):
             continue
         [(commonest, _)] = Counter(keys).most_common(1)
         similar = [name for name, key in zip(names, keys, strict=True) if key == commonest]
         message = f"The {what} {listed(similar, 3)} are spelt almost alike, and count as different {what}"
-        yield Finding("similar_names", message, False)
+        yield Finding("similar_names", message, True)
 
 
 def _mostly_dropped(log: Log, near: _Neighbours) -> Iterator[Finding]:
@@ -154,12 +155,23 @@ def _mostly_dropped(log: Log, near: _Neighbours) -> Iterator[Finding]:
         yield Finding("mostly_dropped", f"{share:.0%} of the attempts have no skill or no outcome", True)
 
 
+def _unused_time(log: Log, near: _Neighbours) -> Iterator[Finding]:
+    if log.unused_time is not None:
+        yield Finding(
+            "unused_time",
+            f"Attempts are in the file's order, though {shown(log.unused_time)} may be their time. "
+            "Pass --column order=NAME to sort by it, or --column order= if the file's order is right",
+            True,
+        )
+
+
 _CHECKS: tuple[Callable[[Log, _Neighbours], Iterator[Finding]], ...] = (
     _outcomes,
     _copied_answers,
     _long_runs,
     _same_moment,
     _mostly_dropped,
+    _unused_time,
     _dominant_skill,
     _similar_names,
 )

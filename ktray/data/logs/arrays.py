@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 PIECE = 2**17  # rows
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job], rows: int) -> list[Result]:

@@ -25,7 +25,8 @@ def assemble(name: str, rows: Rows) -> Log:
     correct = take(rows.outcome, kept)
     attempts = Attempts(students, skills, items, offsets, skill_sets, skill_set, item, correct, labels)
     folds, conflict = _student_folds(rows, kept, attempts)
-    return Log(name, attempts, rows.format, rows.columns, rows.counts, rows.has_ids, folds, conflict, tied)
+    how = rows.format, rows.columns, rows.counts, rows.has_ids
+    return Log(name, attempts, *how, folds, conflict, tied, rows.unused_time)
 
 
 def _skill_sets(name: str, rows: Rows) -> tuple[list[SkillSet], np.ndarray]:

@@ -1,8 +1,7 @@
 """Dates and times as people spell them become microseconds."""
 
 import re
-import warnings
-from datetime import date, datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow.compute as pc
@@ -19,6 +18,7 @@ _AFTER_HOUR = re.compile(
 )
 _ZONES = {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 _ZONES |= {"bst": 1, "cet": 1, "cest": 2}
+_WORDS = parser.parserinfo()
 _YEAR_LAST = re.compile(r"(?:[^\W\d]+\W+)?(\d\d?)[./-] ?(\d\d?)(?:[./-] ?(\d\d|\d{4}))?\.?")
 _YEAR_FIRST = re.compile(r"(\d{4})\D{1,2}(\d\d?)\D{1,2}(\d\d?)\D?")
 
@@ -69,20 +69,19 @@ def _after_hour(tail: str) -> tuple[str, int, float]:
 def _day_number(text: str, day_first: bool) -> float:
     """Days since 1970. A time of day alone is on day 0."""
     try:
-        return (_date(text, day_first) - date(1970, 1, 1)).days if text else 0
+        return (_date(text, day_first) - datetime(1970, 1, 1)) / timedelta(days=1) if text else 0
     except (ValueError, OverflowError):
         return np.nan
 
 
-def _date(text: str, day_first: bool) -> date:
-    # dateutil would swap day and month wherever that fits, so it gets only dates that name their month.
+def _date(text: str, day_first: bool) -> datetime:
+    # dateutil would swap day and month wherever that fits, so it gets only dates that it can't misread.
     if match := _YEAR_FIRST.fullmatch(text):
-        return date(*map(int, match.groups()))
+        return datetime(int(match[1]), int(match[2]), int(match[3]))
     if match := _YEAR_LAST.fullmatch(text):
         day, month = (match[1], match[2]) if day_first else (match[2], match[1])
         year = int(match[3] or 2000)
-        return date(year if year > 99 else 1970 + (year - 70) % 100, int(month), int(day))
-    if not any(parser.parserinfo().month(word) for word in re.findall(r"[A-Za-z]+", text)):
-        raise ValueError(text)
-    with warnings.catch_warnings(action="ignore"):
-        return parser.parse(text, default=datetime(2000, 1, 1), dayfirst=True).date()
+        return datetime(year if year > 99 else 1970 + (year - 70) % 100, int(month), int(day))
+    if not any(map(_WORDS.month, re.findall(r"[A-Za-z]+", text))):
+        return datetime.fromisoformat(text).replace(tzinfo=None)
+    return parser.parse(text, default=datetime(2000, 1, 1), ignoretz=True, dayfirst=not text[:4].isdecimal())

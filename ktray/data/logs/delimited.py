@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -96,7 +97,7 @@ class Delimited:
                 yield text
 
         line, width = self.body_line, len(self.match.header)
-        quoting = csv.QUOTE_NONE if self._quotes == "none" else csv.QUOTE_MINIMAL
+        quoting: Literal[0, 3] = csv.QUOTE_NONE if self._quotes == "none" else csv.QUOTE_MINIMAL
         for cells in csv.reader(
             remembered(), delimiter=self.delimiter, quoting=quoting, skipinitialspace=True
         ):

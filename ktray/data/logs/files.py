@@ -54,7 +54,9 @@ def read_sheets(name: str, content: bytes, wanted: str | None) -> dict[str, byte
         if wanted is not None and wanted not in book.sheet_names:
             raise UserError(f"{name} has no sheet called {shown(wanted)}; it has {listed(book.sheet_names)}")
         sheets = {
-            sheet: _as_csv(book.get_sheet_by_name(sheet).to_python(skip_empty_area=False))
+            sheet: _as_csv(
+                book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+            )
             for sheet in ([wanted] if wanted else book.sheet_names)
         }
     except (CalamineError, zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:

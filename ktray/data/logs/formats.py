@@ -8,6 +8,7 @@ from ktray.data.logs.outcomes import Outcomes
 from ktray.data.logs.rows import NO_OUTCOME
 
 REQUIRED = ("student", "skill", "correct")
+OPTIONAL = ("item", "attempt", "fold")  # looked for in every format
 SKILL_JOINER = "~~"
 KC_MODEL = "KC (...)"  # stands for the columns of the chosen model of knowledge components
 
@@ -26,7 +27,8 @@ class Format:
     lists: bool = False  # a row is a student's history, and each cell a list
 
     def names(self, role: str) -> list[str]:
-        return self.roles[role].split("|")
+        """A role that the format leaves out may still have a column under one of its usual names."""
+        return self.roles.get(role, TABLE.roles.get(role, "")).split("|")
 
 
 def name_key(name: str) -> str:
@@ -41,7 +43,8 @@ def _with_ids(*nouns: str) -> str:
 TABLE = Format(
     "table",
     {
-        "student": _with_ids("student", "user", "learner", "pupil", "anon student") + "|uid|sid|email",
+        "student": _with_ids("student", "user", "learner", "pupil", "anon student")
+        + "|uid|sid|ITEST_id|email",
         "skill": "skills|skill ids|kcs|concepts|"
         + _with_ids("skill", "kc", "knowledge component", "concept", "topic")
         + "|tag",
@@ -49,7 +52,7 @@ TABLE = Format(
         "|label|grade|mark",
         "item": _with_ids("item", "question", "problem", "exercise") + "|qid",
         "order": "order|order id|timestamp|datetime|start time|started at|answered at|submitted at"
-        "|attempted at|created at|completed at|event time|time stamp utc|ts|date|time|position|log id",
+        "|attempted at|created at|completed at|event time|time stamp utc|ts|date|time|log id",
         "attempt": "attempt id",
         "fold": "fold",
         "label": "skill name",
@@ -96,7 +99,7 @@ FORMATS: Sequence[Format] = (
             "item": "problemId",
             "order": "startTime",
         },
-        signs=("order",),
+        signs=("order", "item"),
     ),
     replace(
         _DATASHOP,

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ktray.data.logs.cells import listed, shown
-from ktray.data.logs.formats import FORMATS, KC_MODEL, REQUIRED, TABLE, Format, name_key
+from ktray.data.logs.formats import FORMATS, KC_MODEL, OPTIONAL, REQUIRED, TABLE, Format, name_key
 from ktray.data.source import DataSource, how_to_set
 from ktray.errors import UserError
 
@@ -36,7 +36,7 @@ def match_header(header: list[str], source: DataSource) -> Match:
     for format in FORMATS:
         if source.format not in (None, format.name):
             continue
-        usual = {role: _usual(header, keys, format.names(role)) for role in format.roles}
+        usual = {role: _usual(header, keys, format.names(role)) for role in (*format.roles, *OPTIONAL)}
         # A column that the user gave one role has no other, but an attempt's id may also be its order.
         roles = {r: p for r, p in usual.items() if r not in given and (r == "attempt" or taken.isdisjoint(p))}
         if "skill" in given and chosen.get("skill") != usual["skill"]:

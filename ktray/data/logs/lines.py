@@ -17,7 +17,10 @@ from ktray.data.logs.rows import Rows
 from ktray.data.source import DataSource
 from ktray.errors import UserError
 
-_ANSWERS = re.compile(r"[01](\.\d+)?( *, *([01](\.\d+)?|-1)?)*")
+_ANSWER = r"[01](\.\d+)?([eE][+-]?\d+)?"
+_ANSWERS = re.compile(rf"{_ANSWER}( *,( *({_ANSWER}|-1))?)*+")
+# Lines that neither start with a number nor hold two in a row.
+_TITLE = re.compile(rb'(?:(?![ ",;\t]*\d|[^\r\n]*\d[ "]*[,;\t][ "]*\d)[^\r\n]*(?:\r\n?+|\n)){0,50}')
 _SAMPLE = 120  # lines
 
 
@@ -62,25 +65,41 @@ class Lines:
         return f"{self.name}, line {self.number(line)}"
 
 
-def detect_lines(content: bytes) -> str | None:
-    """The format that explains most of the first lines. Their number can't tell: 12 lines fit every one."""
+def detect_lines(content: bytes) -> tuple[str, bytes] | None:
+    """The format, and the content with any title above it blanked out."""
+    title = _TITLE.match(content)
+    titled = b"\n" * len(title[0].splitlines()) + content[title.end() :] if title and title[0] else content
+    lines = _first_lines(content)
+    (format, fit), (titled_format, titled_fit) = _best_format(lines), _best_format(_first_lines(titled))
+    if max(fit, titled_fit) > 0.5:
+        return (format, content) if fit > titled_fit else (titled_format, titled)
+    if not lines or not re.fullmatch(r"\d+( *, *\d+)?", lines[0]):
+        return None
+    # The file is damaged. Its first block tells what it was meant to be, so that the error can say where.
+    fits = {name: _fitting_lines(lines[: layout.size], layout) for name, layout in LAYOUTS.items()}
+    if any(fits.values()):
+        return max(fits, key=fits.__getitem__), content
+    if "NA" in lines[:6]:
+        return "pykt-text", content
+    has_answers = [bool(_ANSWERS.fullmatch(line)) for line in lines[2:4]]
+    return "four-line" if has_answers == [False, True] and "," in lines[0] else "three-line", content
+
+
+def _first_lines(content: bytes) -> list[str]:
     head = b"".join(content[: 2**24].splitlines(keepends=True)[: 2 * _SAMPLE])
-    lines = Lines.of("", head.decode(errors="ignore").encode()).text[:_SAMPLE]
+    return Lines.of("", head.decode(errors="ignore").encode()).text[:_SAMPLE]
+
+
+def _best_format(lines: list[str]) -> tuple[str, float]:
+    """The format that explains the largest share of the lines. Their number can't tell: 12 fit every one."""
     if not lines:
-        return None
-    fits = {name: _fitting_lines(lines, layout) for name, layout in LAYOUTS.items()}
+        return "", 0
+    fits = {name: _fitting_lines(lines, layout) / len(lines) for name, layout in LAYOUTS.items()}
     best = max(fits, key=fits.__getitem__)
-    binary = sum("," in line and bool(_ANSWERS.fullmatch(line.lstrip(", "))) for line in lines)
-    if binary > max(fits[best], 0.7 * len(lines)) or (binary == len(lines) and lines[0].count(",") > 1):
-        return "matrix"
-    if not re.fullmatch(r"\d+( *, *\d+)?", lines[0]) and 2 * fits[best] < len(lines):
-        return None
-    if fits[best]:
-        return best
-    # The first block is damaged, and the place of its answers tells what it was meant to be.
-    if len(lines) < 4 or _ANSWERS.fullmatch(lines[2]):
-        return "three-line"
-    return "pykt-text" if "NA" in lines[:6] else "four-line"
+    binary = sum("," in line and bool(_ANSWERS.fullmatch(line.lstrip(", "))) for line in lines) / len(lines)
+    if binary > max(fits[best], 0.7) or (binary == 1 and lines[0].count(",") > 1):
+        return "matrix", binary
+    return best, fits[best]
 
 
 def _fitting_lines(lines: list[str], layout: Layout) -> int:
@@ -112,7 +131,7 @@ def _read_matrix(lines: Lines, source: DataSource) -> Rows:
     check_limit(lines.name, widths.sum(), "rows")
     student, skill = np.repeat(np.arange(len(texts)), widths), count_within(widths)
     answers = _entries(texts)
-    unused = ~answers.each(bool).reshape(len(texts), -1).any(axis=0)
+    unused = np.bincount(skill, answers.each(bool)) == 0
 
     def where(entry: int) -> str:
         return lines.place(student[entry])

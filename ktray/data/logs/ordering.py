@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ktray.data.logs.arrays import filled, first, stable_order
 from ktray.data.logs.cells import BLANKS, NO_VALUE, Cells, Where, shown, to_numpy
+from ktray.data.logs.typed import as_text
 from ktray.data.source import DataSource, how_to_set
 from ktray.errors import UserError
 
@@ -28,7 +29,7 @@ class Ordering:
         cells = self.cells if len(kept) == len(self.cells) else self.cells.take(kept)
         if (key := _exact(cells)) is not None:
             return key
-        text = pc.utf8_trim(cells.cast(pa.string()), BLANKS).fill_null("")
+        text = pc.utf8_trim(as_text(cells), BLANKS)
         missing = pc.is_in(pc.ascii_lower(text), pa.array(NO_VALUE)).to_numpy(zero_copy_only=False)
         if not missing.any():
             return self._parsed(text, kept, student)
@@ -53,7 +54,7 @@ class Ordering:
                 f"{self.where(kept[row])}: {shown(text[row].as_py())} in {shown(self.name)} is not a number "
                 f"or a date like the others{f' ({chosen})' if chosen else ''}. Correct it, or {_FILE_ORDER}"
             )
-        if len(possible) == 2 and not np.array_equal(*possible):
+        if len(possible) == 2 and not np.array_equal(possible[0], possible[1]):
             one, other = (stable_order(student, key) for key in possible)
             if (one != other).any():
                 row = one[first(one != other)]
@@ -85,7 +86,7 @@ def _exact(cells: Cells) -> np.ndarray | None:
     if cells.null_count:
         return None
     if pa.types.is_floating(cells.type):
-        return to_numpy(cells)
+        return None if pc.any(pc.is_nan(cells)).as_py() else to_numpy(cells)
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("s"))
     for kind in _EXACT_TYPES:

@@ -40,6 +40,8 @@ class Outcomes:
         problem = f"{where(row)}: the outcome {shown(column.at(row))}"
         if outcome[row] == _UNKNOWN:
             raise UserError(f"{problem} is not a score, true/false, yes/no or correct/incorrect")
+        if row == len(outcome) - 1 > 0:
+            problem = f"{problem}, perhaps in a row of totals to delete,"
         raise UserError(
             f"{problem} is not between 0 and 1. If scores are on another scale, give the lowest that "
             f"counts as correct: {how_to_set('pass_mark', 'SCORE')}"

@@ -57,6 +57,7 @@ def _text_rows(name: str, content: bytes, source: DataSource) -> Rows:
     if not table.match.is_complete:
         if b"\0" in content[:1000]:
             raise UserError(f"{name} is not text, Parquet or a workbook. Save it as CSV in UTF-8")
-        if source.format is None and (format := detect_lines(content)):
+        if source.format is None and (found := detect_lines(content)):
+            format, content = found
             return read_lines(name, content, format, source)
     return read_table(table, source)

@@ -45,6 +45,7 @@ class Rows:
     order: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     ignored: np.ndarray | None = None  # [rows] true for what is no attempt at all, such as padding
     has_ids: bool = True
+    unused_time: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
@@ -63,3 +64,4 @@ class Log:
     folds: Column | None = None  # [S] each student's value in the fold column
     fold_conflict: str | None = None  # a student who has two such values
     tied: np.ndarray | None = None  # [N] true where the time is that of the attempt before
+    unused_time: str | None = None  # a column that looks like a time, where the file's order was kept

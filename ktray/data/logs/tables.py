@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktray.data.logs.arrays import first, in_threads
-from ktray.data.logs.cells import BLANKS, Cells, Column, Where, clean, to_numpy
+from ktray.data.logs.cells import BLANKS, NO_VALUE, Cells, Column, Where, clean, to_numpy
 from ktray.data.logs.delimited import Delimited
 from ktray.data.logs.formats import Format, name_key
 from ktray.data.logs.headers import settled
@@ -24,12 +24,14 @@ from ktray.data.source import DataSource
 from ktray.errors import UserError
 
 _NAMES = ("student", "skill", "correct", "item", "fold", "label", "try", "mask")
+_TIME_NAME = re.compile(r"(\b|_)(date|datetime|timestamp|when)(\b|_)|ed[ _]?(at|on)$", re.I)
 _NEXT_COLUMN = "\x1f"  # between the cells of a repeated skill column
 
 
 def read_table(table: Delimited | Typed, source: DataSource) -> Rows:
     match = settled(table.match, source, table.header_place)
-    format, where = match.format, table.where
+    format = match.format
+    where: Where = table.where
     names = {role: match.header[places[0]] for role, places in match.roles.items()}
     places = sorted({place for places in match.roles.values() for place in places})
     read = dict(zip(places, table.read(places), strict=True))
@@ -59,12 +61,16 @@ def read_table(table: Delimited | Typed, source: DataSource) -> Rows:
         ignored |= later
     if "order" in cells:
         rows.order = Ordering(names["order"], cells["order"], where, source, grouped=format.line_records)
+    elif "order" not in source.columns.given():
+        rows.unused_time = next(filter(_TIME_NAME.search, match.header), None)
     outcome = format.outcomes.read(columns["correct"], where, source.pass_mark, ignored)
     return replace(rows, outcome=outcome, ignored=ignored)
 
 
 def _joined(parts: list[Cells], between: str = _NEXT_COLUMN) -> Cells:
-    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*map(as_text, parts), between)
+    if len(parts) == 1:
+        return parts[0]
+    return pc.binary_join_element_wise(*(pc.utf8_trim(as_text(part), BLANKS) for part in parts), between)
 
 
 def _join_parts(cells: dict[str, Cells], names: dict[str, str], format: Format) -> None:
@@ -120,9 +126,8 @@ def _not_attempts(columns: dict[str, Column], names: dict[str, str], format: For
     student, skill, correct = columns["student"], columns["skill"], columns["correct"]
     ignored = np.zeros(len(student.codes), bool)
     if "" in student.values:
-        ignored |= ~(
-            student.each(bool) | skill.each(lambda s: s.strip(_NEXT_COLUMN) != "") | correct.each(bool)
-        )
+        no_skill = skill.each(lambda cell: not cell.strip(_NEXT_COLUMN))
+        ignored |= ~student.each(bool) & no_skill & correct.each(NO_VALUE.__contains__)
     if names["student"] in student.values:
         ignored |= student.each(names["student"].__eq__) & skill.each(lambda s: s.startswith(names["skill"]))
     for role in columns.keys() & {"correct", "mask"} if format.lists else ():

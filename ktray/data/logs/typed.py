@@ -36,8 +36,10 @@ class Typed:
         try:
             cells = self.column(place)
             if pa.types.is_dictionary(cells.type):
-                return cells.cast(cells.type.value_type)
-            as_text(cells[:0] if pa.types.is_primitive(cells.type) else cells[:1])
+                cells = cells.cast(cells.type.value_type)
+            if not (pa.types.is_primitive(cells.type) or is_list(cells)):
+                return as_text(cells)
+            as_text(cells[:1])  # so that a type with no text fails here
             return cells
         except (pa.ArrowException, OSError) as error:
             column = shown(self.match.header[place])

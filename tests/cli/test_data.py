@@ -1,0 +1,35 @@
+import json
+import os
+
+import pandas as pd
+
+LOG = "who,topic,mark\nZoë,[bold]x,80\nZoë,y,40\nOdo,y,\nPim,y,70\n"
+OPTIONS = ["--column", "student=who", "--set", "data.pass_mark=60"]
+
+
+def test_inspect_asks_for_what_it_needs_and_then_reads(ktray_cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text(LOG, "utf-8")
+    refused = ktray_cli("data", "inspect", log)
+    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+    assert "--column student=NAME" in refused.stderr
+    summary = json.loads(ktray_cli("data", "inspect", log, "--json", *OPTIONS).stdout)
+    assert [summary[key] for key in ("students", "attempts", "skills", "correct", "dropped")] == [
+        2,
+        3,
+        2,
+        2,
+        1,
+    ]
+    shown = ktray_cli("data", "inspect", log, *OPTIONS, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "1 attempts with no outcome" in shown.stdout
+
+
+def test_convert(ktray_cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text(LOG, "utf-8")
+    assert ktray_cli("data", "convert", log, "--out", tmp_path / "clean.parquet", *OPTIONS).returncode == 0
+    assert pd.read_parquet(tmp_path / "clean.parquet").correct.tolist() == [1, 1, 0]
+
+
+def test_list_and_a_misspelt_option(ktray_cli):
+    assert "assist2015" in ktray_cli("data", "list").stdout
+    assert "did you mean 'pass_mark'" in ktray_cli("data", "inspect", "x", "--set", "data.passmark=1").stderr

@@ -1,0 +1,51 @@
+import csv
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ktray import UserError, convert_data
+from ktray.data.load import open_log
+from tests.data.helpers import SAMPLES
+
+NAMES = st.sampled_from(
+    ["=SUM(A1)", "'=x", "-1", "+a", "@a", "a~", "a~~b", '["a"]', "[1]", "NA", "007", "分", "a\nb"]
+)
+ROWS = st.lists(
+    st.tuples(NAMES, st.lists(NAMES, min_size=1, max_size=3), st.none() | NAMES, st.booleans()), min_size=1
+)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
+@settings(max_examples=25)
+@given(ROWS)
+def test_a_converted_log_reads_back_the_same(tmp_path, name, rows):
+    frame = pd.DataFrame(rows, columns=["student", "skills", "item", "correct"])
+    convert_data(frame, tmp_path / name)
+    attempts = open_log(tmp_path / name).attempts
+    assert attempts.checksum == open_log(frame).attempts.checksum
+    assert set(attempts.skills) == {skill for row in rows for skill in row[1]}
+
+
+def test_no_cell_is_a_formula(tmp_path):
+    convert_data(SAMPLES / "odd_skill_names.csv", tmp_path / "out.csv")
+    header, *rows = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert header == ["student", "skills", "item", "correct"]
+    assert rows[1] == ["s1", "'=SUM(A1)", "", "0"]
+
+
+def test_the_log_is_never_overwritten(save, tmp_path):
+    log = save(text := "student,skill,correct\na,x,1\n")
+    (tmp_path / "link.csv").symlink_to(log)
+    for out in (log, tmp_path / "link.csv"):
+        with pytest.raises(UserError, match="is the log being read"):
+            convert_data(log, out)
+    with pytest.raises(UserError, match=r"end its name in \.parquet"):
+        convert_data(log, tmp_path / "out.xlsx")
+    assert (tmp_path / "log.csv").read_text() == text
+
+
+def test_a_fold_column_is_kept(save):
+    frame = convert_data(save("student,skill,correct,fold\nb,x,1,test\na,x,0,train\n"))
+    assert frame[["student", "fold"]].values.tolist() == [["a", "train"], ["b", "test"]]
