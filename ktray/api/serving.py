@@ -29,7 +29,9 @@ class TrainedModel:
         self._predictor, card = predictor, predictor.card
         self.location, self.settings, self.warnings = predictor.location, card.settings, card.warnings
         self.skills = card.skills
-        self._codes = [{name: code for code, name in enumerate(names, 1)} for names in (card.skills, card.items)]
+        self._codes = [
+            {name: code for code, name in enumerate(names, 1)} for names in (card.skills, card.items)
+        ]
 
     def student(self) -> Student:
         """A student with no history yet, to follow an answer at a time."""

@@ -15,10 +15,13 @@ def add_to(app: typer.Typer) -> None:
 
 
 def predict(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="A result folder (its best model), or one run.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="DIR", help="A result folder (its best model), or one run.")
+    ],
     log: Annotated[str, typer.Argument(metavar="LOG", help="A log file, or a data set's name.")],
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A probability for every attempt: .parquet, .csv or .tsv.")
+        str | None,
+        typer.Option(metavar="FILE", help="A probability for every attempt: .parquet, .csv or .tsv."),
     ] = None,
     mastery: Annotated[
         str | None, typer.Option(metavar="FILE", help="Each student's current mastery of every skill.")
@@ -40,7 +43,9 @@ def predict(
         raise UserError("say what to write: --out FILE, --mastery FILE or --picture FILE --student ID")
     if (picture is None) != (student is None):
         raise UserError("--picture FILE and --student ID go together")
-    if len({check_output(path, [log]).resolve() for path in (out, mastery) if path}) < bool(out) + bool(mastery):
+    if len({check_output(path, [log]).resolve() for path in (out, mastery) if path}) < bool(out) + bool(
+        mastery
+    ):
         raise UserError("--out and --mastery name the same file")
     options = reading_options(column, settings)
 

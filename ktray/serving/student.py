@@ -41,7 +41,9 @@ class Student:
         history = self._history()
         asked = history.seen.new_tensor([[self._codes(skills, dict(self._new_skills))]])
         asked_item = history.seen.new_tensor([[self._items.get(str(item), 0) if item is not None else 0]])
-        return float(probabilities(self._predictor.network(history.asking(asked, asked_item, history.seen)))[0, 0])
+        return float(
+            probabilities(self._predictor.network(history.asking(asked, asked_item, history.seen)))[0, 0]
+        )
 
     def mastery(self) -> dict[str, float]:
         """Of every skill that the model or this student has met."""

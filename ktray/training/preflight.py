@@ -33,7 +33,9 @@ class Preflight:
             ):
                 outcome = "correct" if train.correct[0] else "wrong"
                 raise UserError(f"can't train on {dataset.name}: every training attempt is {outcome}")
-        if isinstance(prior := spec.recipe.prior, Attempts) and self._is_new(prior.checksum, dataset.checksum):
+        if isinstance(prior := spec.recipe.prior, Attempts) and self._is_new(
+            prior.checksum, dataset.checksum
+        ):
             check_held_out(prior, dataset)
         if code is not None and self._is_new(code, repr(settings.model)):
             import_module("ktray.models.contract").check_model(settings.model, code)

@@ -53,7 +53,7 @@ class Pretrain(Settings):
         if not isinstance(given, dict):
             return given
         if given.get("prior") == "students":
-            return {"anchor": 300.0, "learning_rate": 3e-3} | given
+            return {"anchor": 1000.0, "learning_rate": 3e-3} | given
         return {"prior": "custom"} | given if given.get("sequences") else given
 
     @model_validator(mode="after")
@@ -90,7 +90,7 @@ class ColdStart(Settings):
     learners: Count | None = None  # all that the run may learn from, validation included
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0  # of each learner's history
     skill: str | int | None = None  # keep only the attempts on this skill
-    epochs: Count = 30  # when the learners are too few to spare any for validation
+    epochs: Count = 15  # when the learners are too few to spare any for validation
 
     def unused(self) -> set[str]:
         return {"epochs"} if self.learners is None else set()

@@ -144,9 +144,13 @@ class Trainer:
         if self.settings.pretrain.when == "during" and self.epochs < self.settings.pretrain.epochs:
             steps += self._prior_steps(rng)
             steps = [steps[n] for n in rng.permutation(len(steps))]
+        # Adam's steps don't shrink with the evidence, so full ones would shake an anchored model loose.
+        rate = train.learning_rate * math.sqrt(
+            len(self.train) / (len(self.train) + 10 * self._anchor_strength)
+        )
         losses = []
         for material, rows in steps:
-            loss = self._update(material, rows, train.learning_rate, rng)
+            loss = self._update(material, rows, rate, rng)
             losses += [loss] if material is self._material else []
             progress.steps += 1
             # Early on, the average spans only the latest quarter of the steps, so it doesn't trail behind.

@@ -1,0 +1,67 @@
+"""What every model must do. A new line in the table of models is tested here with no further work."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+from ktray.data.windows import Windowing
+from ktray.models.contract import ITEMS, SKILLS, find_problem, shaken
+from ktray.models.table import build_model
+from ktray.serving.loading import open_model
+from ktray.training.inference import predict
+from ktray.training.spec import parse_settings
+from ktray.training.team import Team
+from tests.runs import EVERY_MODEL, coin_flips, dataset_of, learners, run
+
+pytestmark = pytest.mark.parametrize("settings", EVERY_MODEL.values(), ids=EVERY_MODEL)
+
+
+def untrained(settings):
+    torch.manual_seed(0)
+    return shaken(build_model(parse_settings(settings).model, SKILLS, ITEMS))
+
+
+def probabilities(model, attempts):
+    return predict(model, attempts, Windowing(12, 3), Team.alone())
+
+
+def test_changing_an_answer_changes_no_prediction_at_or_before_it(settings):
+    model, attempts = untrained(settings), coin_flips(students=6)
+    before = probabilities(model, attempts)
+    for position in (0, 1, 5, 12, 13, 20):
+        flipped = replace(attempts, correct=attempts.correct ^ (attempts.position == position))
+        earlier = attempts.position <= position
+        np.testing.assert_allclose(probabilities(model, flipped)[earlier], before[earlier], atol=1e-6)
+
+
+def test_padding_and_batch_mates_change_nothing(settings):
+    model, attempts = untrained(settings), coin_flips(students=6)
+    alone = [probabilities(model, attempts.of_students(np.array([student]))) for student in range(6)]
+    np.testing.assert_allclose(np.concatenate(alone), probabilities(model, attempts), atol=1e-5)
+
+
+def test_it_passes_the_check_that_users_models_get(settings):
+    with torch.no_grad():
+        assert find_problem(untrained(settings)) is None
+
+
+def test_coin_flips_score_a_half_and_saved_weights_predict_the_same(settings, tmp_path):
+    dataset = dataset_of(coin_flips(students=600, longest=24), test_share=0.7)
+    record = run(dataset, settings | {"train.max_epochs": 2, "sequence_length": 10}, tmp_path)
+    assert record.scores.test_auc == pytest.approx(0.5, abs=0.03)
+
+    folder, test = tmp_path / "runs" / record.run_id, dataset.split(1).test
+    loaded = open_model(folder)
+    stored = pq.read_table(folder / "predictions.parquet")["probability"].to_numpy()
+    np.testing.assert_array_equal(loaded.probabilities(loaded.coded(test))[test.position > 0], stored)
+
+
+def test_it_learns_with_every_prior_and_loss_switched_on(settings, tmp_path):
+    losses = {f"loss.{name}": 0.05 for name in ("monotonic", "reconstruction", "waviness_l1", "waviness_l2")}
+    short = {"train.max_epochs": 1, "pretrain.epochs": 1, "pretrain.length": 4, "probe.length": 4}
+    record = run(dataset_of(learners(300, longest=12)), settings | losses | short, tmp_path)
+    assert record.scores.test_auc > 0.55
+    assert None not in dict(record.scores).values()

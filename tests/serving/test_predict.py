@@ -1,0 +1,124 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ktray
+from ktray.data.export import attempts_table
+from ktray.models.table import MODELS
+from tests.runs import coin_flips
+
+LOG = attempts_table(coin_flips(students=25)).to_pandas()
+SHORT = {"sequence_length": 8, "train.max_epochs": 1}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def folder(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained")
+    ktray.train(SHORT | {"model.type": request.param}, data=LOG, out=out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def default_folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("default")
+    ktray.train(SHORT, data=LOG, out=out)
+    return out
+
+
+def with_new_names(log):
+    skills = [
+        ["new", "k1"] if n % 7 == 0 else ["other"] if n % 5 == 0 else list(s)
+        for n, s in enumerate(log.skills)
+    ]
+    return log.assign(skills=skills, item=log.item.replace("i3", "new item"))
+
+
+def test_predict_returns_what_evaluation_did_for_long_histories_too(folder):
+    stored = pd.read_parquet(next(folder.glob("runs/*/predictions.parquet")))
+    predicted = ktray.predict(folder, LOG)
+    assert len(predicted) == len(LOG) and list(predicted) == list(stored)
+    both = stored.merge(predicted, on=["student", "position"])
+    assert len(both) == len(stored) and both.position.max() > 16
+    np.testing.assert_allclose(both.probability_x, both.probability_y, atol=1e-6)
+
+
+def test_a_student_followed_answer_by_answer_gets_the_same_numbers(folder):
+    model = ktray.load_model(folder)
+    log = with_new_names(LOG[LOG.student == LOG.student.mode()[0]])
+    student, asked, masteries = model.student(), [], []
+    for attempt in log.itertuples():
+        item = None if pd.isna(attempt.item) else attempt.item
+        masteries.append(student.mastery())
+        asked.append(student.probability(attempt.skills, item))
+        student.answer(attempt.skills, attempt.correct, item)
+    predicted = model.predict(log)
+    np.testing.assert_allclose(asked, predicted.probability, atol=1e-5)
+    assert predicted.attrs["new_skills"] == ["new", "other"]
+
+    mastery = model.mastery(log).set_index("skill")
+    assert mastery.mastery.to_dict() == pytest.approx(student.mastery(), abs=1e-5)
+    assert mastery.mastery["k2"] == pytest.approx(student.probability("k2"), abs=1e-5)
+    assert mastery.attempts.sum() == log.skills.map(len).sum() and mastery.new_skill.sum() == 2
+
+    reading = model.read(log)
+    over_time = reading.predictor.mastery_over_time(reading.attempts, np.array([1, 3]))
+    expected = [[then["k0"], then["k2"]] for then in [*masteries, student.mastery()]]
+    np.testing.assert_allclose(over_time, expected, atol=1e-5)
+
+
+def test_mastery_is_the_same_alone_and_among_others(folder):
+    model = ktray.load_model(folder)
+    together = model.mastery(LOG).set_index("student").mastery
+    for name in ("s0", "s7", "s24"):
+        np.testing.assert_allclose(together[name], model.mastery(LOG[LOG.student == name]).mastery, atol=1e-5)
+
+
+def test_the_command_keeps_ids_as_text_and_needs_no_ray(default_folder, tmp_path):
+    (tmp_path / "log.csv").write_text("student,skill,correct\n=SUM(A1),k1,1\n=SUM(A1),../up,0\n007,k2,1\n")
+    options = ["--out", "p.csv", "--mastery", "m.parquet", "--picture", "s.png", "--student", "=SUM(A1)"]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "ktray",
+        "predict",
+        default_folder,
+        "log.csv",
+        *options,
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "new skills  1, in 1 attempts" in done.stdout
+    assert not re.search(r"\| +ray$", done.stderr, re.MULTILINE)
+    assert list(pd.read_csv(tmp_path / "p.csv", dtype=str).student) == ["007", "'=SUM(A1)", "'=SUM(A1)"]
+    assert set(pd.read_parquet(tmp_path / "m.parquet").student) == {"007", "=SUM(A1)"}
+    assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("model.json", json.dumps({"format_version": 99}), "upgrade ktray"),
+        ("model.json", "{", "damaged"),
+        ("model.safetensors", "not weights", "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(default_folder, tmp_path, file, content, message):
+    for saved in default_folder.glob("runs/*/model.*"):
+        (tmp_path / saved.name).write_bytes(saved.read_bytes())
+    (tmp_path / file).write_text(content)
+    with pytest.raises(ktray.UserError, match=message):
+        ktray.load_model(tmp_path)
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "predict.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert (tmp_path / "student.png").exists()
