@@ -1,18 +1,22 @@
 """The report's words and tables: the best configuration, what mattered, and the ranking."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from ktray.analysis.comparison import Difference
 from ktray.analysis.findings import METRICS, Entry, Findings, Group, metric_title, split_by
-from ktray.analysis.formats import signed, verdict_text
+from ktray.analysis.formats import signed
 from ktray.results.folder import SKILLS, run_path
-from ktray.results.names import BASELINE, value_text
+from ktray.results.names import BASELINE, level_text
 
 HEADLINE = ("test_auc", "test_acc", "r1", "r2", "inversion_rate")
 TOLD = ("test_auc", "r2", "inversion_rate")  # in "what mattered"
 WORST_SKILLS = 10
+FEWEST_SAMPLES, BINS, LEAST_SHARE = 12, 4, 0.1  # for the importance of an axis
 MISSING = "\N{EN DASH}"
 
 
@@ -34,7 +38,7 @@ class Tile:
 class Change:
     variant: str
     baseline: str
-    effects: Sequence[tuple[str, str] | None]  # for each of TOLD: the verdict, and the words for it
+    effects: Mapping[str, Difference]  # by metric
 
 
 def tiles(entry: Entry, objectives: Sequence[str]) -> list[Tile]:
@@ -48,16 +52,26 @@ def tiles(entry: Entry, objectives: Sequence[str]) -> list[Tile]:
 def what_mattered(rows: Sequence[Difference]) -> list[Change]:
     """Changes with a verdict on AUC first, the largest of them at the top."""
 
-    def weight(own: dict[str, Difference]) -> list[float]:
-        found = [own.get(metric) for metric in TOLD]
+    def weight(change: Change) -> list[float]:
+        found = [change.effects.get(metric) for metric in TOLD]
         return [abs(r.difference) if r and r.verdict in ("better", "worse") else 0.0 for r in found]
 
-    changes = split_by(rows, lambda row: (row.variant, row.baseline))
-    by_metric = {names: {row.metric: row for row in own} for names, own in changes.items()}
-    return [
-        Change(*names, [_effect(own[metric]) if metric in own else None for metric in TOLD])
-        for names, own in sorted(by_metric.items(), key=lambda item: weight(item[1]), reverse=True)
-    ]
+    changes = split_by(rows, lambda row: (row.variant, row.baseline)).items()
+    return sorted(
+        (Change(*names, {r.metric: r for r in own}) for names, own in changes), key=weight, reverse=True
+    )
+
+
+def importance(group: Group, metric: str) -> list[tuple[str, float]]:
+    """For a sampled search: the share of the metric's variance that goes with each axis, largest first."""
+    entries = [entry for entry in group.grid if entry.mean(metric) is not None]
+    shares = []
+    for axis in group.axes:
+        own = [entry for entry in entries if axis in entry.label]
+        share = _explained([entry.label[axis] for entry in own], np.array([e.mean(metric) for e in own]))
+        if share >= LEAST_SHARE:
+            shares.append((axis, share))
+    return sorted(shares, key=lambda item: -item[1])
 
 
 def ranking(group: Group) -> Table:
@@ -66,7 +80,7 @@ def ranking(group: Group) -> Table:
     if any(entry.configuration.variant is not None for entry in group.entries):
         columns["variant"] = [entry.configuration.variant or BASELINE for entry in entries]
     for axis in group.axes:
-        columns[axis] = [value_text(e.label[axis]) if axis in e.label else MISSING for e in entries]
+        columns[axis] = [level_text(axis, e.label[axis]) if axis in e.label else MISSING for e in entries]
     text_columns = len(columns)
     columns["runs"] = [str(entry.summary["runs"]) for entry in entries]
     shown = [*group.study.objectives, *HEADLINE]
@@ -115,8 +129,21 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _effect(row: Difference) -> tuple[str, str]:
-    return row.verdict, f"{signed(row.difference)} {verdict_text(row)}"
+def margin(row: Difference) -> str:
+    return "one run" if row.high is None else f"± {signed(row.high - row.difference)[1:]}"
+
+
+def _explained(levels: list[Any], scores: np.ndarray) -> float:
+    """Adjusted R squared of the means in bins, so that an axis with no effect gets about 0."""
+    if len(scores) < FEWEST_SAMPLES or not np.ptp(scores):
+        return 0.0
+    if len(set(levels)) > BINS and all(isinstance(level, int | float) for level in levels):
+        levels = list(np.searchsorted(np.quantile(levels, np.linspace(0, 1, BINS + 1)[1:-1]), levels))
+    _, bins, sizes = np.unique(list(map(str, levels)), return_inverse=True, return_counts=True)
+    if len(sizes) > len(scores) / 2:
+        return 0.0
+    within = ((scores - (np.bincount(bins, scores) / sizes)[bins]) ** 2).sum() / (len(scores) - len(sizes))
+    return float(1 - within / scores.var(ddof=1))
 
 
 def _standing(entry: Entry) -> str:
@@ -137,7 +164,7 @@ def _remark(entry: Entry, metric: str) -> str:
 
 
 def _with_spread(entry: Entry, metric: str) -> str:
-    spread = entry.summary.get(f"{metric}_std") if metric.endswith("auc") else None
+    spread = entry.summary.get(f"{metric}_std") if metric == "test_auc" else None
     return _number(entry.mean(metric)) + ("" if spread is None else f" ± {spread:.4f}")
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ktray.analysis.contrasts import Contrast, run_pairs
-from ktray.analysis.findings import METRICS, Entry, split_by
+from ktray.analysis.findings import METRICS, Entry, metric_title, split_by
 from ktray.analysis.influence import influences, read_predictions
 from ktray.analysis.intervals import Estimate, Variance, estimate
 from ktray.errors import UserError
@@ -31,7 +31,7 @@ ONE_SEED_EACH = (
 ONE_STUDENT = "There is one test student, so the interval can't cover which students were tested."
 OTHER_SEEDS = "Some runs are paired with a run on another seed."
 OTHER_PROBES = "r1 and r2 are left out where probe.length differs, since they depend on it."
-UNDEFINED = "Pairs on which a metric is undefined are left out of that metric."
+TWO_RUNS = "Two runs say little about training noise, so intervals are wide. A third seed narrows them a lot."
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Comparison:
     def method(self) -> str:
         count = max(row.comparisons for row in self.rows)
         corrected = f", corrected for {count} comparisons on each metric" if count > 1 else ""
-        return f"Differences are variant less baseline, on paired runs, with 95% intervals{corrected}."
+        return f"Differences are variant minus baseline, on paired runs, with 95% intervals{corrected}."
 
     @property
     def notes(self) -> list[str]:
@@ -213,7 +213,9 @@ def _notes(contrast: Contrast, pairs: Sequence[Pair], metrics: Sequence[str]) ->
     cells = {(pair.baseline.fold, pair.baseline.seed) for pair in pairs}
     if len(cells) == 1:
         yield ONE_RUN if len(_replicates(pairs)) == 1 else ONE_SEED
-    elif len(cells) == len({fold for fold, _ in cells}):
+    elif len(cells) == 2:
+        yield TWO_RUNS
+    if 1 < len(cells) == len({fold for fold, _ in cells}):
         yield ONE_SEED_EACH
     if any(len(students) == 1 for students in pairs[0].scored[0].influences.values()):
         yield ONE_STUDENT
@@ -221,8 +223,8 @@ def _notes(contrast: Contrast, pairs: Sequence[Pair], metrics: Sequence[str]) ->
         yield OTHER_SEEDS
     if not all(pair.same_probes for pair in pairs):
         yield OTHER_PROBES
-    if any(None in pair.values(metric) for pair in pairs for metric in metrics):
-        yield UNDEFINED
+    if undefined := [name for name in metrics if any(None in pair.values(name) for pair in pairs)]:
+        yield f"Runs with no {' or '.join(map(metric_title, undefined))} are left out of that metric."
     planned = {
         run_id for match in contrast.matches for side in match.sides for run_id in side.configuration.run_ids
     }

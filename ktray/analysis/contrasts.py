@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from ktray.analysis.findings import Entry, Group, split_by, split_by_axes
-from ktray.results.names import BASELINE, value_text
+from ktray.results.names import BASELINE, level_text
 from ktray.results.schema import RunRecord, Value
 
 MOST_LEVELS = 12  # An axis with more is a sampled range, and is compared only when asked for.
@@ -64,13 +64,13 @@ def axis_contrasts(group: Group, axis: str, baseline: Value) -> list[Contrast]:
 
 
 def grid_contrasts(group: Group) -> list[Contrast]:
-    """Each axis against its first value. A sampled search holds nothing equal, so there the leaders meet."""
+    """Each axis against its first value."""
     contrasts = []
     for axis in group.axes:
         levels = group.levels(axis)
         if 1 < len(levels) <= MOST_LEVELS and axis != "probe.length":  # It changes no model.
             contrasts += axis_contrasts(group, axis, levels[0])
-    return contrasts or _runners_up(group)
+    return contrasts
 
 
 def run_pairs(match: Match) -> Iterator[tuple[RunRecord, RunRecord]]:
@@ -82,13 +82,13 @@ def run_pairs(match: Match) -> Iterator[tuple[RunRecord, RunRecord]]:
         yield from zip(changed.values(), baseline.values(), strict=False)
 
 
-def _runners_up(group: Group) -> list[Contrast]:
-    leaders = [entry for entry in group.finished if entry.rank and entry in group.grid][: RUNNERS_UP + 1]
-    names = [f"rank {entry.rank} ({name})" for entry, name in zip(leaders, group.names(leaders), strict=True)]
+def leader_contrasts(group: Group) -> list[Contrast]:
+    """The next best against the best: all that can be paired where a search has held nothing equal."""
+    leaders = [entry for entry in group.ranking if entry.rank and entry.configuration.variant is None]
     return _paired(
         [
-            Contrast(name, names[0], group.title, [Match(entry, leaders[0])])
-            for entry, name in zip(leaders[1:], names[1:], strict=True)
+            Contrast(f"rank {entry.rank}", f"rank {leaders[0].rank}", group.title, [Match(entry, leaders[0])])
+            for entry in leaders[1 : RUNNERS_UP + 1]
         ]
     )
 
@@ -111,4 +111,4 @@ def _paired(contrasts: list[Contrast]) -> list[Contrast]:
 
 
 def _level_name(axis: str, level: Value) -> str:
-    return f"{axis}={value_text(level)}"
+    return f"{axis}={level_text(axis, level)}"

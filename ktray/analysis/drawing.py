@@ -22,6 +22,7 @@ from ktray.analysis.plots.figure import GREY, INK, Figure, Panel, Scale, Series
 
 FONT = "DejaVu Sans"  # It comes with matplotlib.
 WIDTH = 10.0  # inches
+MOST_COLUMNS = 4
 LONGEST_LINE = 64  # characters
 DOTTED = ("points", "interval", "trend")
 STYLE = {
@@ -51,15 +52,18 @@ UNDATED = {
 }
 
 
-def draw(figure: Figure, kind: str) -> bytes:
-    columns = min(figure.columns, len(figure.panels))
-    rows = math.ceil(len(figure.panels) / columns)
+def draw(figure: Figure, kind: str, width: float = WIDTH) -> bytes:
+    rows = math.ceil(len(figure.panels) / MOST_COLUMNS)
+    columns = math.ceil(len(figure.panels) / rows)
     with styled(kind, _texts(figure)):
-        width = WIDTH if columns > 1 or figure.legend == "shared" else WIDTH * 0.6
         canvas = matplotlib.figure.Figure((width, figure.height * rows))
         grid = canvas.subplots(rows, columns, sharey=figure.share_y, squeeze=False).ravel()
         for index, (axes, panel) in enumerate(zip(grid, figure.panels, strict=False)):
-            _draw_panel(axes, panel, columns, with_y_label=not (figure.share_y and index % columns))
+            _draw_panel(axes, panel, columns)
+            if figure.share_y and index % columns:
+                axes.set_ylabel("")
+            if any(below.x == panel.x for below in figure.panels[index + columns :: columns]):
+                axes.set_xlabel("")
         for unused in grid[len(figure.panels) :]:
             unused.remove()
         _draw_legends(canvas, figure)
@@ -123,11 +127,11 @@ def _texts(figure: Figure) -> Iterator[str]:
         yield from (series.label or "" for series in panel.series)
 
 
-def _draw_panel(axes: Axes, panel: Panel, columns: int, with_y_label: bool) -> None:
+def _draw_panel(axes: Axes, panel: Panel, columns: int) -> None:
     for series in panel.series:
         _draw_series(axes, series)
     room = 120 // columns  # characters
-    axes.set(title=fitted(panel.title, room), xlabel=panel.x.label, ylabel=panel.y.label * with_y_label)
+    axes.set(title=fitted(panel.title, room), xlabel=panel.x.label, ylabel=panel.y.label)
     if panel.x.log:
         axes.set_xscale("log")
         axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
@@ -154,12 +158,15 @@ def _draw_ticks(axis: Axis, scale: Scale, most: int) -> None:
 
 
 def _draw_series(axes: Axes, series: Series) -> None:
-    x, y, color, banded = series.x, series.y, series.color, series.low is not None and series.high is not None
+    x, y, color = series.x, series.y, series.color
+    ends = None if series.low is None or series.high is None else (series.low, series.high)
     match series.kind:
         case "crowd":
             axes.plot(x, np.transpose(y), color=color, linewidth=0.7)
         case "guide":
             axes.plot(x, y, color=color, linewidth=1, linestyle="--", zorder=1)
+        case "upright":
+            axes.axvline(x[0], color=color, linewidth=1, linestyle="--", zorder=1)
         case "points":
             axes.plot(
                 x, y, "o", color=color, markersize=5.5 if len(x) < 40 else 3.5, alpha=0.7, markeredgewidth=0
@@ -168,12 +175,12 @@ def _draw_series(axes: Axes, series: Series) -> None:
             axes.stairs(y, x, color=color, alpha=0.12, fill=True)
             axes.stairs(y, x, color=color, linewidth=1.5)
         case "interval":
-            if banded:
-                axes.hlines(y, series.low, series.high, color=color, linewidth=2)
-            axes.plot(x, y, "o", color=color, markersize=6, markerfacecolor=color if banded else "white")
+            if ends:
+                axes.hlines(y, *ends, color=color, linewidth=2)
+            axes.plot(x, y, "o", color=color, markersize=6, markerfacecolor=color if ends else "white")
         case "line" | "trend":
-            if banded:
-                axes.fill_between(x, series.low, series.high, color=color, alpha=0.14, linewidth=0)
+            if ends:
+                axes.fill_between(x, *ends, color=color, alpha=0.14, linewidth=0)
             axes.plot(x, y, color=color, linewidth=1.6, marker="o" * (series.kind == "trend"), markersize=3.5)
 
 
@@ -193,16 +200,10 @@ def _draw_legends(canvas: matplotlib.figure.Figure, figure: Figure) -> None:
 
 def _keys(series: Iterable[Series]) -> tuple[list[Line2D], list[str]]:
     named = {one.label: one for one in series if one.label}
-    styles = {"points": "none", "guide": "--"}
-    handles = [
-        Line2D(
-            [],
-            [],
-            color=s.color,
-            linestyle=styles.get(s.kind, "-"),
-            marker="o" * (s.kind in DOTTED),
-            markersize=5,
-        )
-        for s in named.values()
-    ]
-    return handles, [fitted(label) for label in named]
+    return [_handle(one) for one in named.values()], [fitted(label) for label in named]
+
+
+def _handle(series: Series) -> Line2D:
+    handle = Line2D([], [], color=series.color, marker="o" * (series.kind in DOTTED), markersize=5)
+    handle.set_linestyle("none" if series.kind == "points" else "--" if series.kind == "guide" else "-")
+    return handle

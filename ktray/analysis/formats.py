@@ -23,6 +23,10 @@ def signed(value: float) -> str:
     return f"{value:+.1e}" if 0 < abs(value) < 5e-5 else f"{value:+.4f}"
 
 
+def difference_text(row: Difference) -> str:
+    return f"{row.difference:+.4f}" if row.verdict == "no detectable difference" else signed(row.difference)
+
+
 def interval_text(row: Difference) -> str:
     return "none" if row.low is None or row.high is None else f"{signed(row.low)} to {signed(row.high)}"
 
@@ -44,7 +48,7 @@ def cells(rows: Sequence[Difference]) -> list[list[str]]:
             r.variant,
             r.baseline,
             metric_title(r.metric),
-            signed(r.difference),
+            difference_text(r),
             interval_text(r),
             verdict_text(r),
         ]

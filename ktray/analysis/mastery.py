@@ -88,13 +88,8 @@ def _draw_answers(
     x, y, right = np.array(marks, float).T
     size = float(np.clip(500 / len(attempted), 2.5, 6))
     for answer, face, name in ((1, "white", "right"), (0, INK, "wrong")):
-        style = {
-            "markersize": size,
-            "markerfacecolor": face,
-            "markeredgecolor": INK,
-            "markeredgewidth": size / 8,
-        }
-        axes.plot(
-            x[right == answer], y[right == answer], "o", label=name, scalex=False, scaley=False, **style
+        (dots,) = axes.plot(
+            x[right == answer], y[right == answer], "o", label=name, scalex=False, scaley=False
         )
+        dots.set(markersize=size, markerfacecolor=face, markeredgecolor=INK, markeredgewidth=size / 8)
     axes.figure.legend(loc="outside lower center", ncols=2, markerscale=6 / size)

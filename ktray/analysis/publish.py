@@ -6,6 +6,8 @@ from ktray.analysis.report import MOST_DRAWN, REPORT, Report
 from ktray.results import tensorboard
 from ktray.results.folder import ResultFolder
 
+MOST_MEANS = 20  # so that filtering TensorBoard's runs by `mean` leaves a readable chart
+
 
 def publish(folder: ResultFolder) -> None:
     """A lone run gets no figures, so that `ktray train` needn't wait for them. `ktray report` draws them."""
@@ -14,13 +16,20 @@ def publish(folder: ResultFolder) -> None:
     overviews = []
     for place, group in enumerate(findings.groups):
         pictured = featured(group) if with_figures and place < MOST_DRAWN else []
-        overviews += [
-            _overview(group, entry, entry in pictured)
-            for entry in group.entries
-            if len(entry.done) > 1 or entry in pictured
-        ]
+        overviews += [_overview(group, entry, entry in pictured) for entry in _averaged(group) | {*pictured}]
     tensorboard.write_study(folder, findings.study, findings.records, overviews)
     folder.storage.write(REPORT, Report(findings, with_figures).html().encode())
+
+
+def _averaged(group: Group) -> set[Entry]:
+    """Every variant and baseline, and the best of the rest."""
+    baselines = {entry.configuration.baseline for entry in group.entries}
+    return {
+        entry
+        for place, entry in enumerate(group.finished)
+        if len(entry.done) > 1
+        and (place < MOST_MEANS or entry.configuration.variant or entry.configuration.config_id in baselines)
+    }
 
 
 def _overview(group: Group, entry: Entry, pictured: bool) -> tensorboard.Overview:
@@ -28,6 +37,6 @@ def _overview(group: Group, entry: Entry, pictured: bool) -> tensorboard.Overvie
     if pictured:
         from ktray.analysis.drawing import draw
 
-        picture = draw(probe_curves(group, [entry]), "png")
+        picture = draw(probe_curves(group, [entry]), "png", width=4.5)
     curves = {name: entry.mean_curve(name) for name in tensorboard.CURVES}
     return tensorboard.Overview(entry.configuration, entry.done, curves, picture)

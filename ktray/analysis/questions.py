@@ -1,6 +1,7 @@
 """What `ktray compare` is asked, as contrasts, or why it can't be answered."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ktray.analysis.comparison import Comparer, Comparison
 from ktray.analysis.contrasts import (
@@ -8,12 +9,13 @@ from ktray.analysis.contrasts import (
     Match,
     axis_contrasts,
     grid_contrasts,
+    leader_contrasts,
     run_pairs,
     variant_contrasts,
 )
 from ktray.analysis.findings import METRICS, Entry, Findings, Group
 from ktray.errors import UserError, suggest
-from ktray.results.names import value_text
+from ktray.results.names import level_text
 from ktray.results.schema import Value
 
 
@@ -57,9 +59,9 @@ def uncompared_variants(findings: Findings, contrasts: Sequence[Contrast]) -> li
 
 def _within(findings: Findings) -> list[Contrast]:
     is_ablation = any(configuration.variant is not None for configuration in findings.study.configurations)
-    find = variant_contrasts if is_ablation else grid_contrasts
-    if contrasts := [contrast for group in findings.groups for contrast in find(group)]:
-        return contrasts
+    for find in [variant_contrasts] if is_ablation else [grid_contrasts, leader_contrasts]:
+        if contrasts := [contrast for group in findings.groups for contrast in find(group)]:
+            return contrasts
     if is_ablation:
         raise UserError(f"{_location(findings)}: {uncompared_variants(findings, [])[0]}")
     raise UserError(
@@ -83,16 +85,15 @@ def _along(findings: Findings, axis: str, baseline: Value) -> list[Contrast]:
 
 
 def _level_named(given: Value, levels: Sequence[Value], axis: str) -> Value:
-    try:
-        spellings = {str(given), value_text(float(given))}  # type: ignore[arg-type]
-    except ValueError:
-        spellings = {str(given)}
+    """`given` is a value from Python, or its spelling in the search space or in ktray's tables."""
+    spellings = {str(given), None if given == "null" else given}
+    with suppress(ValueError):
+        spellings.add(float(str(given)))
     for level in levels:
-        if spellings & {str(level), value_text(level)} or (level is None and given == "null"):
+        if spellings & {level, level_text(axis, level)}:
             return level
-    raise UserError(
-        f"--baseline: {axis} has no value {given!r}; {suggest(str(given), map(value_text, levels))}"
-    )
+    known = [level_text(axis, level) for level in levels]
+    raise UserError(f"--baseline: {axis} has no value {given!r}; {suggest(str(given), known)}")
 
 
 def _across(changed: Findings, baseline: Findings, comparer: Comparer) -> list[Contrast]:

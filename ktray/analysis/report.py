@@ -10,9 +10,9 @@ from markupsafe import Markup
 import ktray
 from ktray.analysis import answer
 from ktray.analysis.comparison import Comparer, Comparison, Difference
-from ktray.analysis.contrasts import grid_contrasts, variant_contrasts
+from ktray.analysis.contrasts import grid_contrasts, leader_contrasts, variant_contrasts
 from ktray.analysis.findings import Findings, Group, metric_title
-from ktray.analysis.formats import cells
+from ktray.analysis.formats import cells, difference_text
 from ktray.analysis.plots import models, search
 from ktray.analysis.plots.figure import Figure
 from ktray.analysis.questions import uncompared_variants
@@ -45,6 +45,8 @@ class Report:
         variants = [contrast for group in self.groups for contrast in variant_contrasts(group)]
         self.ablations = Comparison(comparer.compare(variants))
         self.axes = Comparison(comparer.compare([c for group in self.groups for c in grid_contrasts(group)]))
+        leaders = [] if self.axes.rows else [c for group in self.groups for c in leader_contrasts(group)]
+        self.leaders = Comparison(comparer.compare(leaders))
         self.warnings = findings.warnings + uncompared_variants(findings, variants)
         self.sections = [section for section in self._sections() if section.blocks]
 
@@ -67,7 +69,12 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        pages.filters |= {"svg": _inline_svg, "metric_title": metric_title}
+        pages.filters |= {
+            "svg": _inline_svg,
+            "metric_title": metric_title,
+            "difference": difference_text,
+            "breakable": _breakable,
+        }
         return pages.get_template(REPORT).render(
             report=self,
             study=self.findings.study,
@@ -79,14 +86,22 @@ class Report:
     def mattered(self, group: Group) -> list[answer.Change]:
         return answer.what_mattered([*_about(group, self.ablations), *_about(group, self.axes)])
 
+    def importance(self, group: Group) -> dict[str, list[tuple[str, float]]]:
+        """By metric. It stands in for paired differences where the search sampled its settings."""
+        if not self.leaders.rows:
+            return {}
+        metrics = dict.fromkeys([*self.findings.study.objectives, "r2"])
+        return {metric: shares for metric in metrics if (shares := answer.importance(group, metric))}
+
     def _sections(self) -> Iterator[Section]:
         if len(self.findings.records) > 1:
             blocks = [Block(group, table=answer.ranking(group)) for group in self.groups]
             yield Section(
                 "Ranking",
-                "Test scores have no say in it. ± is one standard deviation over folds and seeds.",
+                "On validation scores alone. ± is one standard deviation over folds and seeds.",
                 blocks,
             )
+        yield self._verdicts("The next best against the best", self.leaders, "leaders", lambda group: ())
         yield self._verdicts("Ablations", self.ablations, "ablations", lambda group: ())
         yield self._verdicts("Effect of each axis", self.axes, "axes", search.axis_effects)
         yield self._drawn("Cold start", search.cold_start)
@@ -142,6 +157,11 @@ class Report:
 
 def _about(group: Group, comparison: Comparison) -> list[Difference]:
     return [row for row in comparison.rows if row.data == group.title]
+
+
+def _breakable(name: str) -> Markup:
+    """A setting's name may wrap after its dots and underscores."""
+    return Markup("<wbr>").join(re.split(r"(?<=[._])", name))
 
 
 def _inline_svg(figure: Figure) -> Markup:

@@ -16,10 +16,13 @@ def value_text(value: Value) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def level_text(axis: str, value: Value) -> str:
+    return "all" if (axis, value) == ("cold_start.learners", None) else value_text(value)
+
+
 def label_parts(label: Mapping[str, Value]) -> list[str]:
     return [
-        value_text(value) if axis in SELF_EVIDENT else f"{axis}={value_text(value)}"
-        for axis, value in label.items()
+        f"{axis}=" * (axis not in SELF_EVIDENT) + level_text(axis, value) for axis, value in label.items()
     ]
 
 
@@ -33,12 +36,12 @@ def variant_name(configuration: Configuration, among: Iterable[Configuration]) -
 def configuration_folder(study: Study, configuration: Configuration) -> str:
     """One harmless path component. A name that lost anything on the way gets the id, to stay unique."""
     variant = variant_name(configuration, study.configurations)
-    name = ",".join(filter(None, [variant, *label_parts(configuration.label)])) or study.name
-    safe = re.sub(r"[^\w.,=+-]+", "_", name).encode()[:LONGEST_FOLDER].decode(errors="ignore").strip(".")
+    name = " ".join(filter(None, [variant, *label_parts(configuration.label)])) or study.name
+    safe = re.sub(r"[^\w .,=+-]+", "_", name).encode()[:LONGEST_FOLDER].decode(errors="ignore").strip(". ")
     rounded = any(isinstance(v, float) and float(value_text(v)) != v for v in configuration.label.values())
     if safe and safe == name and not rounded and configuration.variant != BASELINE:
         return safe
-    return f"{safe}_{configuration.config_id[:6]}"
+    return f"{safe} {configuration.config_id[:6]}".lstrip()
 
 
 def run_folder(record: RunRecord) -> str:

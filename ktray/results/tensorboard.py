@@ -50,6 +50,8 @@ def write_run(folder: ResultFolder, study: Study, configuration: Configuration, 
     path = _run_file(study, configuration, record)
     folder.storage.write(path, _encode(_run_events(study, configuration, record)))
     _remove_others(folder.storage, path.rpartition("/")[0], {path}, depth=0)
+    if folder.storage.read(early := _file(ROOT, "early")) is None:  # for those who look while the sweep runs
+        folder.storage.write(early, _encode(_experiment_file(study)[1]))
 
 
 def write_study(
@@ -119,13 +121,7 @@ def _experiment_file(study: Study) -> tuple[str, list[Event]]:
         for name, value in _hparams(study, configuration).items():
             columns.setdefault(name, []).append(value)
     experiment = api_pb2.Experiment(
-        hparam_infos=[
-            api_pb2.HParamInfo(
-                name=name,
-                type=api_pb2.DATA_TYPE_FLOAT64 if all(map(_is_number, values)) else api_pb2.DATA_TYPE_STRING,
-            )
-            for name, values in columns.items()
-        ],
+        hparam_infos=[_column(name, values) for name, values in columns.items()],
         metric_infos=[
             api_pb2.MetricInfo(name=api_pb2.MetricName(tag=f"result/{name}"), display_name=title)
             for name, title in SCORES.items()
@@ -133,6 +129,14 @@ def _experiment_file(study: Study) -> tuple[str, list[Event]]:
     )
     events = [_hparams_event(metadata.EXPERIMENT_TAG, HParamsPluginData(experiment=experiment))]
     return _file(ROOT, _version(events)), events
+
+
+def _column(name: str, values: Sequence[Value]) -> api_pb2.HParamInfo:
+    if all(map(_is_number, values)):
+        return api_pb2.HParamInfo(name=name, type=api_pb2.DATA_TYPE_FLOAT64)
+    column = api_pb2.HParamInfo(name=name, type=api_pb2.DATA_TYPE_STRING)
+    column.domain_discrete.extend(dict.fromkeys(v if _is_number(v) else value_text(v) for v in values))
+    return column
 
 
 def _overview_file(study: Study, overview: Overview) -> tuple[str, list[Event]]:
@@ -145,7 +149,7 @@ def _overview_file(study: Study, overview: Overview) -> tuple[str, list[Event]]:
     ]
     if overview.probe_png is not None:
         image = Summary.Value(
-            tag="probe/curves", image=Summary.Image(encoded_image_string=overview.probe_png)
+            tag="probe_curves", image=Summary.Image(encoded_image_string=overview.probe_png)
         )
         events.append(Event(summary=Summary(value=[image])))
     name = run_folder(overview.runs[0]) if alone else "mean"

@@ -16,9 +16,12 @@ VERDICT_COLORS = {"better": "#00805c", "worse": "#c8480a", "no detectable differ
 
 @dataclass(frozen=True)
 class Series:
-    """`low` and `high` are a band around a line or a trend, or the ends of a horizontal interval."""
+    """`low` and `high` are a band around a line or a trend, or the ends of a horizontal interval.
 
-    kind: Literal["line", "trend", "points", "interval", "steps", "guide", "crowd"]
+    A trend is a line with dots, a guide is a dashed one, and an upright is a guide from bottom to top.
+    """
+
+    kind: Literal["line", "trend", "points", "interval", "steps", "guide", "upright", "crowd"]
     x: Numbers
     y: Numbers  # for a crowd, [lines, points]
     color: str = INK
@@ -49,7 +52,6 @@ class Figure:
     name: str  # of its file
     caption: str
     panels: Sequence[Panel]
-    columns: int = 4  # at most
     height: float = 2.9  # of a row of panels, in inches
     share_y: bool = False
     legend: Literal["shared", "each"] = "shared"

@@ -82,18 +82,20 @@ def probe_curves(group: Group, entries: Sequence[Entry]) -> Figure:
         "The prediction after T attempts on one skill, the last k of them right, should rise with k. "
         f"The worst skills of one run are named; up to {CROWD} others are in grey."
     )
-    return Figure("probe-curves", caption, panels, height=4.2, share_y=True, legend="each")
+    return Figure("probe-curves", caption, panels, height=4.0, share_y=True, legend="each")
 
 
 def with_and_without_pretraining(group: Group) -> Iterator[Figure]:
     if not (pair := pretraining_pair(group)):
         return
     probes, names = [Probes.of(entry) for entry in pair], group.names(pair)
+    shown = featured(group)  # They keep the colours they have in the other figures.
+    colors = [color(shown.index(entry) if set(pair) <= set(shown) else n) for n, entry in enumerate(pair)]
     gains = [own.curves[:, -1] - own.curves[:, 0] for own in probes]
     order, k = np.argsort(gains[0], kind="stable"), np.arange(probes[0].curves.shape[1])
     panels = [
         Panel(
-            [Series("line", k, own.curves[skill], color(n), names[n]) for n, own in enumerate(probes)],
+            [Series("line", k, own.curves[skill], colors[n], names[n]) for n, own in enumerate(probes)],
             RIGHT_ANSWERS,
             PREDICTION,
             probes[0].labels[skill],
@@ -103,16 +105,16 @@ def with_and_without_pretraining(group: Group) -> Iterator[Figure]:
     caption = (
         f"The {len(panels)} skills whose prediction gains least from right answers without pre-training."
     )
-    yield Figure("pretraining-skills", caption, panels, height=1.75, share_y=True)
+    yield Figure("pretraining-skills", caption, panels, height=1.6, share_y=True)
 
     places = np.unique(np.linspace(0, len(order) - 1, 600).astype(int))
     series = [Series("guide", [1, len(order)], [0, 0], GREY)]
     series += [
-        Series("points", places + 1, own[order[places]], color(n), names[n]) for n, own in enumerate(gains)
+        Series("points", places + 1, own[order[places]], colors[n], names[n]) for n, own in enumerate(gains)
     ]
     x, y = (
         Scale("skills, sorted by their gain without pre-training", whole=True),
-        Scale("all right less all wrong"),
+        Scale("gain"),
     )
     caption = "What T right answers gain over T wrong ones. Below zero, the prediction is inverted."
     yield Figure("pretraining-gains", caption, [Panel(series, x, y)])
@@ -126,16 +128,17 @@ def ndcg_distribution(group: Group, entries: Sequence[Entry]) -> Figure:
         for e in entries
     ]
     edges = np.linspace(min(0.6, *(own.min() for own in scores)), 1, 21)
-    shares = [np.histogram(own.clip(max=1), edges)[0] / len(own) for own in scores]
-    series = [
-        Series("steps", edges, shares[n], color(n), name) for n, name in enumerate(group.names(entries))
-    ]
-    lengths = {int(entry.settings.get("probe.length") or 20) for entry in entries}
-    if len(lengths) == 1:
-        chance = float(metrics.ndcg(np.zeros((1, lengths.pop() + 1)))[0])
-        series.append(Series("guide", [chance, chance], [0, np.max(shares)], GREY, "a flat curve"))
-    caption = "The NDCG of each skill's probe curve, over all runs. r2 is the mean; 1 means it only rises."
-    return Figure("ndcg", caption, [Panel(series, Scale("NDCG"), Scale("share of skills"))])
+    panels = []
+    for index, (entry, name) in enumerate(zip(entries, group.names(entries), strict=True)):
+        shares = np.histogram(scores[index].clip(max=1), edges)[0] / len(scores[index])
+        flat = float(metrics.ndcg(np.zeros((1, int(entry.settings.get("probe.length") or 20) + 1)))[0])
+        series = [Series("steps", edges, shares, color(index)), Series("upright", [flat], [], GREY)]
+        panels.append(Panel(series, Scale("NDCG"), Scale("share of skills"), name))
+    caption = (
+        "The NDCG of each skill's probe curve, over all runs; r2 is the mean. A curve that only rises "
+        "scores 1, and a flat one lies on the dashed line."
+    )
+    return Figure("ndcg", caption, panels, height=2.2, share_y=True)
 
 
 def learning_curves(group: Group, entries: Sequence[Entry]) -> Iterator[Figure]:

@@ -20,7 +20,7 @@ from ktray.analysis.plots.figure import (
     banded,
     color,
 )
-from ktray.results.names import label_parts, value_text
+from ktray.results.names import label_parts, level_text
 from ktray.results.schema import Value
 from ktray.results.tables import pareto_front
 
@@ -48,7 +48,7 @@ def forest(name: str, rows: Sequence[Difference]) -> Iterator[Figure]:
     panels = []
     for metric, own in split_by(rows, lambda row: row.metric).items():
         if metric in FOREST_METRICS:
-            series = [Series("guide", [0, 0], [-1, len(changes)], GREY)]
+            series = [Series("upright", [0], [], GREY)]
             series += [_interval(row, changes.index((row.variant, row.baseline))) for row in own]
             upside_down = Scale(names=names, limits=(len(changes) - 0.5, -0.5))
             panels.append(Panel(series, Scale("difference"), upside_down, metric_title(metric)))
@@ -78,7 +78,7 @@ def cold_start(group: Group) -> Iterator[Figure]:
     axes = [axis for axis in COLD_START_AXES if axis in group.axes]
     for axis in axes[:1]:
         lines, averaged = _line_axes(group, axes)
-        slices = list(split_by_axes(group.finished, axes[1:]).items())[:MOST_PANELS]
+        slices = list(split_by_axes([e for e in group.entries if e.done], axes[1:]).items())[:MOST_PANELS]
         caption = f"Mean test AUC over the runs, within one standard deviation.{averaged}"
         panels = [_trend(group, own, axis, lines, "test_auc", _text(context)) for context, own in slices]
         if any(panel.series for panel in panels):
@@ -127,8 +127,7 @@ def _places(axis: str, levels: Sequence[Value]) -> tuple[Scale, dict[Value, floa
     if len(numbers) == len(levels) > MOST_LEVELS:
         return Scale(axis, log=0 < 30 * numbers[0] < numbers[-1]), {number: number for number in numbers}
     ordered = [*numbers, *(level for level in levels if level not in numbers)]
-    unset = "all" if axis == "cold_start.learners" else value_text(None)
-    names = [unset if level is None else value_text(level) for level in ordered]
+    names = [level_text(axis, level) for level in ordered]
     return Scale(axis, names), {level: place for place, level in enumerate(ordered)}
 
 
