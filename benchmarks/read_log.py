@@ -41,8 +41,10 @@ def measure(reader: str, path: str) -> None:
     from ktray.data.load import load_dataset
     from ktray.data.source import DataSource
 
+    if reader == "pandas-serial" and hasattr(pd.options.mode, "max_threads"):
+        pd.options.mode.max_threads = 1  # as before pandas 3.1, which reads on every core
     start = time.perf_counter()
-    if reader == "pandas":
+    if reader.startswith("pandas"):
         pd.read_csv(path)
     else:
         load_dataset(DataSource(path=path)).split(1)
@@ -59,12 +61,13 @@ def compare(attempts: int, kind: str, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         in_new_process("--write", kind, path, "--attempts", attempts)
-        (pandas, _), (ktray, memory) = (
+        (pandas, _), (serial, _), (ktray, memory) = (
             min(json.loads(in_new_process("--measure", reader, path)) for _ in range(repeats))
-            for reader in ("pandas", "ktray")
+            for reader in ("pandas", "pandas-serial", "ktray")
         )
         print(
-            f"{kind:8}{attempts:>11,} attempts {path.stat().st_size / 1e6:4.0f} MB: pandas {pandas:.2f} s, "
+            f"{kind:8}{attempts:>11,} attempts {path.stat().st_size / 1e6:4.0f} MB: "
+            f"pandas {pandas:.2f} s (on one thread {serial:.2f} s), "
             f"ktray {ktray:.2f} s ({ktray / pandas:.2f} times; {ktray / attempts * 1e6:.2f} s a million), "
             f"peak {memory:.2f} GB",
             flush=True,
