@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ktray.cli.data_options import Column
 from ktray.cli.sweeps import INTERRUPTED, Data, Out, Set
+from ktray.errors import UserError
 
 if TYPE_CHECKING:
     from ktray.distributed.cluster.jobs import Job
@@ -31,6 +33,7 @@ def submit(
     cluster: Cluster,
     data: Data = None,
     assignments: Set = None,
+    columns: Column = None,
     out: Out = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the job has started.")] = False,
 ) -> None:
@@ -38,13 +41,16 @@ def submit(
     from ktray.api import cluster as api
     from ktray.study.document import parse_overrides
 
-    job = api.submit(space, cluster, data=data, overrides=parse_overrides(assignments or []), out=out)
+    overrides = parse_overrides(assignments or [], columns or [])
+    job = api.submit(space, cluster, data=data, overrides=overrides, out=out)
     print(
         f"Job {job.name} is on the cluster, and needs no connection to go on. {job.hint()}", file=sys.stderr
     )
     if detach:
         return
     code = _follow(job)
+    if code == UserError.exit_code:  # The job has said why, and trained nothing.
+        raise typer.Exit(code)
     if code == 0 or job.has_results():
         print(f"The results are in {job.fetch()}")
     if code:
@@ -97,7 +103,13 @@ def fetch(
 
 def _follow(job: "Job") -> int:
     try:
-        return job.follow(lambda text: print(text, end="", flush=True))
+        return job.follow(_show)
     except KeyboardInterrupt:
         print(f"ktray: the job goes on. {job.hint()}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
+
+
+def _show(output: str) -> None:
+    """Ray joins a job's two streams, so its errors are known by their prefix."""
+    for line in output.splitlines():
+        print(line, file=sys.stderr if line.startswith("ktray: ") else sys.stdout, flush=True)

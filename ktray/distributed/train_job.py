@@ -15,10 +15,12 @@ from functools import partial
 import ray
 import torch
 import torch.distributed as dist
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchConfig, get_device
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.exceptions import TrainingFailedError
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from ktray.errors import StorageError
 from ktray.results.folder import ResultFolder
@@ -71,7 +73,7 @@ def _fit(work: partial[RunRecord], scaling: ScalingConfig) -> RunRecord:
     with tempfile.TemporaryDirectory(prefix="ktray-train-") as unused:
         run = RunConfig(storage_path=unused, failure_config=failures)
         trainer = TorchTrainer(lambda: work(), torch_config=_Config(), scaling_config=scaling, run_config=run)
-        return trainer.fit().return_value  # type: ignore[attr-defined]
+        return trainer.fit().return_value  # type: ignore[return-value]
 
 
 def _lasting_cause(error: TrainingFailedError) -> str | None:

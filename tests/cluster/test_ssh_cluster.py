@@ -118,10 +118,10 @@ def records(lab, out):
 def test_a_job_outlives_the_laptop_and_is_stopped_fetched_and_resumed(lab):
     out = "it's $(touch pwned) `x`"
     hold(lab.nodes)
-    submitting = lab.laptop.start(
-        *KTRAY, "submit", "own.yaml", "--out", out, *CLUSTER, start_new_session=True, stdout=subprocess.PIPE
-    )
-    assert any("4 runs on my log" in line for line in submitting.stdout)  # streamed while the job runs
+    with (streamed := lab.folder / "streamed").open("w") as screen:
+        submit = (*KTRAY, "submit", "own.yaml", "--out", out, *CLUSTER)
+        submitting = lab.laptop.start(*submit, start_new_session=True, stdout=screen)
+    wait_until(lambda: "4 runs on my log" in streamed.read_text(), "the job's output reaches the laptop")
     os.killpg(submitting.pid, signal.SIGKILL)
     submitting.communicate()
 
@@ -129,6 +129,7 @@ def test_a_job_outlives_the_laptop_and_is_stopped_fetched_and_resumed(lab):
     assert "another sweep is running" in ktray(
         lab, "submit", "own.yaml", "--out", out, "--set", "seeds=[7]", status=2
     )
+    ktray(lab, "submit", "own.yaml", "--out", out, "--detach")  # The same sweep is found, not refused.
     assert "  running  " in ktray(lab, "job", "status", out)
     release(lab.nodes[1:])
     wait_until(
@@ -148,6 +149,7 @@ def test_a_job_outlives_the_laptop_and_is_stopped_fetched_and_resumed(lab):
         for path in (lab.laptop.home / out).glob("runs/*/run.json")
     }
     assert {host for record in before.values() for host in record["hosts"]} == {"worker1", "worker2"}
+    assert (lab.laptop.home / out / "runs.parquet").exists()
 
     shutil.rmtree(lab.nodes[0].home / ".ktray/jobs")  # as on a new cluster
     assert "3 kept from before" in ktray(lab, "submit", "own.yaml", "--out", out)

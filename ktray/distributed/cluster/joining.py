@@ -1,12 +1,13 @@
 """On the head of an SSH cluster: waiting for the workers, which `ray up` returns without."""
 
-import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from ray.autoscaler import tags
 from ray.autoscaler._private.local.node_provider import LocalNodeProvider
+
+from ktray.distributed.cluster.head import quietly
+from ktray.distributed.cluster.node_types import launch_config
 
 ANSWER_SECONDS = 60  # for a machine that may be switched off
 INSTALL_SECONDS = 1800
@@ -14,10 +15,11 @@ INSTALL_SECONDS = 1800
 
 def wait_for_workers(say: Callable[[str], None]) -> None:
     """Otherwise a sweep would plan for the head alone: no GPUs, and no room for a run of several workers."""
-    config = json.loads((Path.home() / "ray_bootstrap_config.yaml").read_bytes())
-    if "worker_ips" not in config["provider"]:
+    config = launch_config()
+    if "worker_ips" not in config.get("provider", {}):
         return
-    provider = LocalNodeProvider(config["provider"], config["cluster_name"])
+    with quietly():
+        provider = LocalNodeProvider(config["provider"], config["cluster_name"])
     wanted = config["available_node_types"][config["head_node_type"]]["min_workers"]
 
     def workers(status: str) -> list[str]:
