@@ -1,5 +1,6 @@
 """The `ktray` command."""
 
+import gc
 import sys
 
 import typer
@@ -18,8 +19,13 @@ for commands in (sweeps, analysis, serving, cluster, data):
 
 
 def main() -> None:
+    # Importing torch makes a million objects that never die. Searching them for cycles, as they are made
+    # and again at exit, would take a tenth of a short run.
+    gc.set_threshold(200_000)
     try:
         app()
     except KtrayError as error:
         print(f"ktray: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()

@@ -17,12 +17,13 @@ class SkillEmbedding(nn.Module):
 
     def forward(self, skills: Tensor, correct: Tensor | None = None) -> Tensor:
         known, answers, width = self.weight.shape
-        mean = self.weight.mean(0, keepdim=True)
-        table = torch.cat([torch.zeros_like(mean), self.weight, mean]).view(-1, width)
-        row = skills.clamp(max=known + 1)
-        if correct is not None:
-            row = row * answers + correct.long()[..., None]
-        return mean_over_skills(table.index_select(0, row.flatten()).view(*row.shape, width), skills)
+        answer = torch.zeros_like(skills[..., :1]) if correct is None else correct.long()[..., None]
+        row = (skills - 1).clamp(0, known - 1) * answers + answer
+        vectors = self.weight.view(-1, width).index_select(0, row.flatten()).view(*row.shape, width)
+        is_new = skills > known
+        if skills.is_cuda or is_new.any():  # On a GPU, asking would cost more than the mean does.
+            vectors = vectors.where(~is_new[..., None], self.weight.mean(0)[answer])
+        return mean_over_skills(vectors, skills)
 
 
 class Difficulty(nn.Module):

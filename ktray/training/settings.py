@@ -31,7 +31,7 @@ class Train(Settings):
 
 
 class StudentsPrior(Learners):
-    count: Annotated[int, Field(ge=1, le=100_000)] = 1000  # new ones in each epoch
+    count: Annotated[int, Field(ge=1, le=100_000)] = 500  # new ones in each epoch
     attempts: Annotated[int, Field(ge=2, le=1000)] = 60
     skills: Annotated[int, Field(ge=1, le=1000)] = 12  # that one learner practises
 
@@ -43,7 +43,7 @@ class Pretrain(Settings):
     when: Literal["before", "during", "after"] = "before"
     length: ProbeLength = 20
     learning_rate: Positive = 1e-3
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt | None = None  # by default an eighth of the sequences, from 32 to 256
     anchor: Weight = 0.0  # how firmly real data is held to the pre-trained weights
     students: StudentsPrior = StudentsPrior()
 
@@ -53,7 +53,7 @@ class Pretrain(Settings):
         if not isinstance(given, dict):
             return given
         if given.get("prior") == "students":
-            return {"anchor": 1000.0, "learning_rate": 3e-3} | given
+            return {"anchor": 1000.0, "learning_rate": 3e-3, "batch_size": 32} | given
         return {"prior": "custom"} | given if given.get("sequences") else given
 
     @model_validator(mode="after")

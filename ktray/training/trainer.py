@@ -28,6 +28,7 @@ from ktray.training.targets import score, targets
 from ktray.training.team import Team
 
 FEWEST_BATCHES = 16  # in an epoch, so that a small log isn't a single step
+MAX_PRIOR_LENGTH = 1000
 WATCHED_SKILLS = 8  # probed after each epoch
 
 Step = tuple[Material, np.ndarray]
@@ -196,8 +197,10 @@ class Trainer:
         pretrain = self.settings.pretrain
         attempts = prior_attempts(pretrain, self.spec.recipe.prior, self.skills, self.items, rng)
         # A prior's histories are not cut at the real data's length, so one pre-training serves every length.
-        material = Material(attempts, Windowing(1000), self.settings)
-        return [(material, rows) for rows in group_at_random(len(material.windows), pretrain.batch_size, rng)]
+        material = Material(attempts, Windowing(MAX_PRIOR_LENGTH), self.settings)
+        # With a fixed size, more skills would mean more steps, and a prior too strong for the same epochs.
+        size = pretrain.batch_size or min(max(len(material.windows) // 8, 32), 256)
+        return [(material, rows) for rows in group_at_random(len(material.windows), size, rng)]
 
     def gradients(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> list[Tensor]:
         """The team's gradient for each weight, and last its loss."""
