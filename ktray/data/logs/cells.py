@@ -31,7 +31,8 @@ class Column:
         if not chunks:
             return cls([], np.zeros(0, np.int32))
         values = [clean(value) for value in chunks[-1].dictionary.to_pylist()]
-        return cls(values, np.concatenate([to_numpy(chunk.indices) for chunk in chunks]))
+        smallest = np.min_scalar_type(-1 - len(values))
+        return cls(values, np.concatenate([to_numpy(chunk.indices) for chunk in chunks], dtype=smallest))
 
     @classmethod
     def numbered(cls, codes: np.ndarray) -> Self:
@@ -91,6 +92,18 @@ def shown(text: str) -> str:
 
 def listed(names: Sequence[str], most: int = 40) -> str:
     return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+def arrow_buffer(content: bytes) -> pa.Buffer:
+    """For Arrow's threaded readers. If a thread lets go of Python's memory while Python exits, it aborts.
+
+    A large file isn't copied: the work that follows the read outlasts the threads.
+    """
+    if len(content) > 2**26:
+        return pa.py_buffer(content)
+    copy = pa.BufferOutputStream()
+    copy.write(content)
+    return copy.getvalue()
 
 
 # pyarrow's own conversions from and to Python import pandas, which takes longer than reading a benchmark.

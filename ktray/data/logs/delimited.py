@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ktray.data.logs.cells import BLANKS, Cells, clean, one_cell
+from ktray.data.logs.cells import BLANKS, Cells, arrow_buffer, clean, one_cell
 from ktray.data.logs.headers import Match, match_header
 from ktray.data.logs.limits import LIMITS, check_limit
 from ktray.data.source import DataSource
@@ -72,7 +72,7 @@ class Delimited:
         wanted = [names[place] for place in places]
         quoted = self._quotes == "regular"
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(self.content)[self.body_start :],
+            arrow_buffer(self.content)[self.body_start :],
             pyarrow.csv.ReadOptions(
                 column_names=names, block_size=2**22 if self.match.format.lists else 2**20
             ),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from ktray.data.logs.assemble import assemble
 from ktray.data.logs.cells import listed
 from ktray.data.logs.delimited import find_table
@@ -17,7 +19,9 @@ from ktray.errors import UserError
 
 def read_log(source: DataSource, frame: Any = None) -> Log:
     """Read the file at `source.path`, or a pandas data frame that stands in for it."""
-    return assemble(source.path, _rows(source, frame))
+    rows = _rows(source, frame)
+    pa.default_memory_pool().release_unused()  # for NumPy, which has its own allocator
+    return assemble(source.path, rows)
 
 
 def _rows(source: DataSource, frame: Any) -> Rows:

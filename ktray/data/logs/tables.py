@@ -37,6 +37,7 @@ def read_table(table: Delimited | Typed, source: DataSource) -> Rows:
     read = dict(zip(places, table.read(places), strict=True))
     is_plural = is_list(read[match.roles["skill"][0]]) or name_key(names["skill"]) in ("skills", "skillids")
     cells = {role: _joined([read[place] for place in places]) for role, places in match.roles.items()}
+    read.clear()
     _join_parts(cells, names, format)
     if format.lists:
         cells, where = _unrolled(cells, names, where)
@@ -111,8 +112,9 @@ def _unrolled(cells: dict[str, Cells], names: dict[str, str], where: Where) -> t
 
 
 def _encoded(cells: dict[str, Cells], format: Format, is_text: bool) -> dict[str, Column]:
+    """Takes these columns out of `cells`, so that each one's text is freed as soon as it is encoded."""
     roles = [role for role in _NAMES if role in cells]
-    encoded = in_threads(lambda role: Column.of(as_text(cells[role])), roles, len(cells["student"]))
+    encoded = in_threads(lambda role: Column.of(as_text(cells.pop(role))), roles, len(cells["student"]))
     columns = dict(zip(roles, encoded, strict=True))
     for role in columns.keys() & {"student", "skill", "item"} if is_text else ():
         columns[role] = columns[role].renamed(unescape_formula)

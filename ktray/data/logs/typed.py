@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.logs.cells import Cells, clean, shown
+from ktray.data.logs.cells import Cells, arrow_buffer, clean, shown
 from ktray.data.logs.headers import Match, match_header
 from ktray.data.logs.limits import check_limit
 from ktray.data.logs.spelling import join_skills
@@ -50,7 +50,7 @@ def from_parquet(name: str, content: bytes, source: DataSource) -> Typed:
     import pyarrow.parquet
 
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(arrow_buffer(content)))
         names = file.schema_arrow.names
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{name} is a damaged Parquet file: {_brief(error)}") from error
