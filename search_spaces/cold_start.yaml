@@ -3,7 +3,8 @@
 # The courses are simulated at the paper's sizes. course2a and course2b have one skill each; on other data,
 # cold_start.skill keeps one skill at a time.
 target: knowledge_state
-cold_start.epochs: 50
+cold_start.epochs: 30
+train.learning_rate: 0.003
 
 search:
   data: [simulated-course1, simulated-course2a, simulated-course2b]

@@ -147,7 +147,7 @@ class Trainer:
             steps = [steps[n] for n in rng.permutation(len(steps))]
         # Adam's steps don't shrink with the evidence, so full ones would shake an anchored model loose.
         rate = train.learning_rate * math.sqrt(
-            len(self.train) / (len(self.train) + 10 * self._anchor_strength)
+            len(self.train) / (len(self.train) + 30 * self._anchor_strength)
         )
         losses = []
         for material, rows in steps:

@@ -8,7 +8,12 @@ from ktray.settings import Share
 
 class ANTMSettings(ModelSettings):
     network = "ktray.models.antm.network:ANTM"
-    defaults: ClassVar[dict[str, Any]] = {"train.learning_rate": 0.01, "train.patience": 2}
+    # A step of the memory loop costs much the same for any number of students, so batches are large.
+    defaults: ClassVar[dict[str, Any]] = {
+        "train.batch_tokens": 8192,
+        "train.learning_rate": 0.02,
+        "train.patience": 2,
+    }
 
     controller: Literal["attention", "lstm", "feedforward"] = "attention"
     hidden_size: Width = 64
