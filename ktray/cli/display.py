@@ -49,7 +49,8 @@ class Display(Listener):
         self._live.stop()
 
     def warn(self, text: str) -> None:
-        self._console.print(Text.assemble(("Warning: ", "yellow"), printable(text)))
+        if not self._single_run:  # Its table, which repeats the data's warnings, is only seconds away.
+            self._console.print(Text.assemble(("Warning: ", "yellow"), printable(text)))
 
     def note(self, text: str) -> None:
         self._console.print(printable(text))

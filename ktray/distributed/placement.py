@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import ray
-from ray._private.state import state
 
+from ktray.distributed.cluster.node_types import addable_nodes
 from ktray.errors import UserError
 from ktray.study.options import Resources
 
 MOST_RUNS_PER_GPU = 8  # Each one holds a CUDA context of some hundred megabytes.
-UNBOUNDED_NODES = 1000
 
 
 class Nodes(NamedTuple):
@@ -54,16 +53,7 @@ class Placement:
 
 def cluster_nodes() -> list[Nodes]:
     """The cluster at its largest."""
-    config = state.get_cluster_config()
-    groups = [group for group in (config.node_group_configs if config else []) if group.max_count]
-    possible = [
-        Nodes(
-            g.resources.get("CPU", 0),
-            g.resources.get("GPU", 0),
-            g.max_count if g.max_count > 0 else UNBOUNDED_NODES,
-        )
-        for g in groups
-    ]
+    possible = [Nodes(*kind) for kind in addable_nodes()]
     live = [
         Nodes(n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0)) for n in ray.nodes() if n["Alive"]
     ]

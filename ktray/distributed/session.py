@@ -20,6 +20,7 @@ from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from ktray.distributed.interrupts import interrupts_deferred
 from ktray.errors import KtrayError, UserError
 
 CONNECT_SECONDS = 5
@@ -76,6 +77,8 @@ def _start_private(stack: ExitStack, scratch: Path, dashboard: bool) -> None:
     # Ray has no switch for these. Its API server asks cloud metadata addresses where it is running,
     # even with the dashboard and usage reports off. The two monitors only cost time here.
     api_server = _without_cloud_probe(Node.start_api_server, scratch) if dashboard else _skipped
+    if not dashboard:  # Then each node's agent loads none of its modules, which saves a second of CPU.
+        stack.enter_context(patch("ray._private.utils.get_dashboard_dependency_error", ImportError))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else get_num_cpus()
     try:
         with patch.multiple(
@@ -122,7 +125,14 @@ def _join(address: str) -> None:
 
 
 def _init(address: str, **options: Any) -> None:
-    ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    # A Ray that is only half started can't be shut down. Its listener would print lost workers and nodes,
+    # which the sweep deals with.
+    with (
+        interrupts_deferred(),
+        patch("ray._private.worker.listen_error_messages", _skipped),
+        patch("ray._private.utils.set_sigterm_handler", _skipped),
+    ):
+        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
 
 
 def _first_line(error: Exception) -> str:

@@ -6,12 +6,11 @@ also keep every finished trial in the driver's memory. Tune places the workers, 
 nodes, and replaces those that are lost.
 """
 
-import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
+from ktray.distributed.interrupts import interrupts_deferred
 from ktray.distributed.placement import Placement, cluster_nodes
 from ktray.distributed.worker import Assignment, Worker
 from ktray.errors import KtrayError, StorageError
@@ -27,6 +27,7 @@ from ktray.results.folder import ResultFolder
 from ktray.results.schema import RunRecord
 from ktray.study.ledger import Task
 from ktray.study.planner import Planner
+from ktray.study.recorder import whole_run
 
 TRIES = 3  # of a task whose worker is lost, and of a worker that won't start
 RECOUNT_SECONDS = 5.0
@@ -59,7 +60,8 @@ def run_tasks(
             verbose=0,
         ),
     )
-    with dispatcher.interruptible(), suppress(_Over):
+    # Ctrl-C takes effect between two of Tune's steps, when the planner's books are in order.
+    with interrupts_deferred() as dispatcher.interrupted, suppress(_Over):
         tuner.fit()
     if not planner.is_finished:
         raise dispatcher.stop or KtrayError("Ray Tune stopped before the end of the sweep")
@@ -82,7 +84,8 @@ class _Dispatcher(_Unsaved, tune.Callback):
         self._records: list[RunRecord] = []
         self._losses: Counter[str] = Counter()  # by run id, or by trial id while it has no task
         self._slots, self._counted = 0, -RECOUNT_SECONDS
-        self.stop: BaseException | None = None
+        self.stop: KtrayError | None = None
+        self.interrupted = threading.Event()
 
     @property
     def wants_a_worker(self) -> bool:
@@ -90,21 +93,6 @@ class _Dispatcher(_Unsaved, tune.Callback):
             self._slots, self._counted = max(1, self._placement.slots(cluster_nodes())), time.monotonic()
         # Tune would wait ten minutes for its first trial, so there is always one.
         return len(self.workers) < max(1, min(self._slots, self._planner.under_way))
-
-    @contextmanager
-    def interruptible(self) -> Iterator[None]:
-        """Ctrl-C takes effect between two of Tune's steps, when the planner's books are in order."""
-
-        def interrupt(*_: object) -> None:
-            self.stop = KeyboardInterrupt()
-
-        in_main = threading.current_thread() is threading.main_thread()
-        before = {n: signal.signal(n, interrupt) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._actors[trial.trial_id] = trial.temporary_state.ray_actor
@@ -133,10 +121,11 @@ class _Dispatcher(_Unsaved, tune.Callback):
         if task is None:
             if self._losses[blamed] >= TRIES:
                 self.stop = KtrayError(f"Ray can't start a worker: {_last_error(trial)}")
-        elif self._losses[blamed] < TRIES:
-            self._planner.ledger.give_back(task)
-        else:
-            self._give_up(task, trial)
+            return
+        try:
+            self._recover(task, trial)
+        except StorageError as error:
+            self.stop = error
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self.on_trial_recover(iteration, trials, trial)
@@ -146,7 +135,7 @@ class _Dispatcher(_Unsaved, tune.Callback):
         try:
             records, self._records = self._records, []
             self._on_step(records)
-            if self.stop is not None or self._planner.is_finished:
+            if self.stop is not None or self.interrupted.is_set() or self._planner.is_finished:
                 raise _Over
         except Exception:
             for actor in self._actors.values():  # Tune would wait for each to finish its task.
@@ -168,14 +157,16 @@ class _Dispatcher(_Unsaved, tune.Callback):
         self._planner.finish(record)
         self._records.append(record)
 
-    def _give_up(self, task: Task, trial: Trial) -> None:
-        reason = f"its worker died {TRIES} times, as it does when it runs out of memory: {_last_error(trial)}"
-        record = task.spec.record("failed", reason=reason)
-        try:
-            self._folder.write_run(record, {})
-        except StorageError as error:
-            self.stop = error
-        self._finish(record)
+    def _recover(self, task: Task, trial: Trial) -> None:
+        stored = whole_run(self._folder, task.spec)
+        if stored is not None and stored.status == "done":  # Only the word of it was lost.
+            self._finish(stored)
+        elif self._losses[task.spec.run_id] < TRIES:
+            self._planner.ledger.give_back(task)
+        else:
+            reason = f"its worker died {TRIES} times, as it does when memory runs out: {_last_error(trial)}"
+            self._folder.write_run(record := task.spec.record("failed", reason=reason), {})
+            self._finish(record)
 
 
 class _Hirer(_Unsaved, Searcher):

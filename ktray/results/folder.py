@@ -55,7 +55,8 @@ class ResultFolder:
         if content is None:
             raise UserError(f"{self.storage.location}/{path} is missing")
         try:
-            return pq.ParquetFile(pa.BufferReader(content)).read(columns)
+            # Arrow's threads would outlive this call holding `content`, and abort a Python that is exiting.
+            return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(columns, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise UserError(f"{self.storage.location}/{path} is damaged: {error}") from error
 

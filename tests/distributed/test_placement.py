@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from ktray.distributed import placement
@@ -36,10 +34,6 @@ def test_a_request_that_can_never_be_met_is_refused(asked):
 
 
 def test_nodes_that_an_autoscaler_could_add_are_counted_once(monkeypatch):
-    groups = [
-        SimpleNamespace(resources={"CPU": 4, "GPU": 1}, max_count=3),
-        SimpleNamespace(resources={"CPU": 96}, max_count=0),
-    ]
     live = [
         {"Alive": alive, "Resources": resources}
         for alive, resources in (
@@ -48,8 +42,6 @@ def test_nodes_that_an_autoscaler_could_add_are_counted_once(monkeypatch):
             (False, {"CPU": 9.0}),
         )
     ]
-    monkeypatch.setattr(
-        placement.state, "get_cluster_config", lambda: SimpleNamespace(node_group_configs=groups)
-    )
+    monkeypatch.setattr(placement, "addable_nodes", lambda: [(4, 1, 3)])
     monkeypatch.setattr(placement.ray, "nodes", lambda: live)
     assert cluster_nodes() == [Nodes(4, 1, 3), Nodes(2, 0)]

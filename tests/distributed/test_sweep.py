@@ -94,15 +94,25 @@ class Sweep:
                 found += [process] * (process.environ().get("KTRAY_TEST_MARK") == self.mark)
         return found
 
+    def workers(self):
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                found += [process] * ("Trainable" in " ".join(process.cmdline()))
+        return found
+
+    def kill_all(self):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()
+
 
 @pytest.fixture
 def sweep(tmp_path):
     sweep = Sweep(tmp_path)
     sweep.env["SPT_NOENV"] = "1"  # Ray's workers would write their titles over their environment.
     yield sweep
-    for process in sweep.processes():
-        with suppress(psutil.Error):
-            process.kill()
+    sweep.kill_all()
 
 
 def test_killing_the_driver_at_any_moment_loses_nothing(sweep, undisturbed):
@@ -111,14 +121,15 @@ def test_killing_the_driver_at_any_moment_loses_nothing(sweep, undisturbed):
         lambda: len(sweep.processes()) > 1,  # while Ray starts
         lambda: len(sweep.finished()) >= 1,
         lambda: len(sweep.finished()) >= 7,
-        lambda: len(sweep.finished()) == RUNS,  # while the tables are written
+        lambda: len(sweep.finished()) >= RUNS,  # while the tables are written
     ]
     for moment in moments:
         driver = sweep.start()
         wait_until(moment)
         driver.kill()
         driver.communicate()
-        wait_until(lambda: not sweep.processes())
+        wait_until(lambda: not sweep.workers())
+        sweep.kill_all()  # Ray's two agents idle for a minute before they give up.
         assert kept.items() <= sweep.finished().items()
         kept = sweep.finished()
     sweep.finish()
@@ -129,7 +140,7 @@ def test_killing_the_driver_at_any_moment_loses_nothing(sweep, undisturbed):
 def test_a_killed_worker_is_replaced(sweep, undisturbed):
     driver = sweep.start()
     kept = wait_until(sweep.finished)
-    workers = [process for process in sweep.processes() if "Trainable" in process.cmdline()[0]]
+    workers = sweep.workers()
     for worker in workers:
         worker.kill()
     stderr = driver.communicate(timeout=300)[1]
