@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install sweep test test-cluster lint benchmark
+.PHONY: install sweep test test-cluster lint benchmark benchmark-gpu
 
 install: $(INSTALLED)
 
@@ -34,3 +34,6 @@ benchmarks/.pykt/installed: constraints.txt
 
 benchmark: install benchmarks/.pykt/installed
 	$(BIN)/python benchmarks/versus_pykt.py
+
+benchmark-gpu: install benchmarks/.pykt/installed
+	$(BIN)/python benchmarks/gpu_sweep.py

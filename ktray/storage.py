@@ -29,9 +29,12 @@ class Storage:
 
     def read(self, path: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
-        with self._explained("read", path), suppress(FileNotFoundError, NotADirectoryError):
-            with self._files.open_input_file(self._full(path)) as file:
-                return file.read()
+        with (
+            self._explained("read", path),
+            suppress(FileNotFoundError, NotADirectoryError),
+            self._files.open_input_file(self._full(path)) as file,
+        ):
+            return file.read()
         return None
 
     def write(self, path: str, content: bytes) -> None:

@@ -76,7 +76,7 @@ class Reading:
     @property
     def on_new_skills(self) -> int:
         """How many attempts have one."""
-        is_new = (self.attempts.skill_sets > len(self.predictor.card.skills)).any(axis=1)
+        is_new = self.attempts.skill_sets.max(axis=1) > len(self.predictor.card.skills)
         return int(is_new[self.attempts.skill_set].sum())
 
     def predictions(self) -> pa.Table:

@@ -105,7 +105,7 @@ class Attempts:
         """Of the content, so it is the same however and wherever the log was saved."""
         digest = hashlib.sha256(json.dumps([self.students, self.skills, self.items]).encode())
         for array in (self.offsets, self.skill_sets, self.skill_set, self.item, self.correct):
-            digest.update(np.ascontiguousarray(array, "<i4"))
+            digest.update(np.ascontiguousarray(array, "<i4").data)
         return digest.hexdigest()
 
     def _take(self, rows: np.ndarray, students: np.ndarray, lengths: np.ndarray) -> Self:

@@ -21,7 +21,7 @@ class SkillEmbedding(nn.Module):
         row = (skills - 1).clamp(0, known - 1) * answers + answer
         vectors = self.weight.view(-1, width).index_select(0, row.flatten()).view(*row.shape, width)
         is_new = skills > known
-        if skills.is_cuda or is_new.any():  # On a GPU, asking would cost more than the mean does.
+        if not skills.is_cpu or is_new.any():  # On a GPU, asking would cost more than the mean does.
             vectors = vectors.where(~is_new[..., None], self.weight.mean(0)[answer])
         return mean_over_skills(vectors, skills)
 

@@ -10,7 +10,7 @@ from ktray.data.batches import Batch
 class Practice:
     """Each history regrouped by skill: [B, E] entries, one for every skill of every attempt.
 
-    Entries `first` up to `end`, both [B, A, K], are the attempts on an asked skill that its question has seen.
+    Entries `first` up to `end`, both [B, A, K], are the attempts a question has seen on its skill.
     Skills are compared by code, so this works as well for those that training never saw.
     """
 

@@ -4,7 +4,8 @@ import safetensors.torch
 import torch
 
 from ktray.training.optimizer import move_towards
-from ktray.training.trainer import Progress, Trainer
+from ktray.training.progress import Progress
+from ktray.training.trainer import Trainer
 
 
 def dump_checkpoint(trainer: Trainer) -> bytes:

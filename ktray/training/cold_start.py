@@ -24,8 +24,8 @@ def split_for(dataset: Dataset, fold: int, seed: int, settings: ColdStart) -> Sp
             pool = _on_skill(pool, str(settings.skill), dataset.name)
         if settings.learners > len(pool.students):
             raise UserError(
-                f"cold_start.learners: {dataset.name} has {len(pool.students)} students outside its test set, "
-                f"not {settings.learners}"
+                f"cold_start.learners: {dataset.name} has {len(pool.students)} students outside "
+                f"its test set, not {settings.learners}"
             )
         # One order for each seed and fold, so a larger budget holds the learners of a smaller one.
         drawn = np.random.default_rng([seed, fold]).permutation(len(pool.students))[: settings.learners]

@@ -103,7 +103,8 @@ def _monotonic(
     fewer = rng.integers(length, size=MONOTONIC_PAIRS)
     more = rng.integers(fewer + 1, length + 1)
     skill = np.tile(rng.integers(1, skills + 1, MONOTONIC_PAIRS), 2)
-    pairs = probe_batch(*(to_device(a, device, torch.long) for a in (skill, np.append(fewer, more))), length)
+    right = to_device(np.append(fewer, more), device, torch.long)
+    pairs = probe_batch(to_device(skill, device, torch.long), right, length)
     low, high = model(pairs).float().chunk(2)
     loss = (MARGIN + low - high).relu().mean()
     if len(material.after_a_miss):

@@ -1,6 +1,7 @@
 """A finished run's scores and files. This is the only place that reads the test students' answers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,9 @@ from ktray.results.schema import Scores
 from ktray.results.tables import SKILLS_SCHEMA
 from ktray.training.inference import predict, probabilities
 from ktray.training.probes import inversion_rate, probe_curves
+from ktray.training.progress import defined
 from ktray.training.targets import score, targets, threshold
-from ktray.training.trainer import Diverged, Trainer, defined
+from ktray.training.trainer import Diverged, Trainer
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,10 @@ class Outcome:
 
 def validation_scores(trainer: Trainer) -> dict[str, float | None]:
     """Of the best weights."""
-    names = ("auc", "acc", "log_loss")
-    pretrain = trainer.settings.pretrain
-    if trainer.epochs and not (pretrain.when == "after" and trainer.progress.pretrained):
+    if trainer.epochs and not (trainer.settings.pretrain.when == "after" and trainer.progress.pretrained):
         best = trainer.progress.curve[trainer.progress.best_epoch - 1]
-        return {f"valid_{name}": getattr(best, f"valid_{name}") for name in names}
-    valid = trainer.validate(trainer.best)
-    return {f"valid_{name}": defined(valid[name]) for name in names}
+        return {name: value for name, value in best if name.startswith("valid_")}
+    return trainer.validate(trainer.best)
 
 
 def score_run(trainer: Trainer, warnings: tuple[str, ...]) -> Outcome:
@@ -51,41 +50,45 @@ def score_run(trainer: Trainer, warnings: tuple[str, ...]) -> Outcome:
             "mastered", [label]
         )
 
-    probed = np.arange(1, len(test.skills) + 1)  # every skill of the log, met in training or not
-    if settings.cold_start.skill is not None:
-        probed = probed[[test.skills.index(str(settings.cold_start.skill))]]
-    logits = probe_curves(model, probed, settings.probe.length, device)
-    rises, ndcg = metrics.rises(logits.cpu().numpy()), metrics.ndcg(logits.cpu().numpy())
-    attempt, skill = test.skill_pairs()
-    attempt, skill, groups = attempt[scored[attempt]], skill[scored[attempt]], len(test.skills) + 1
-    names = [test.skills[code - 1] for code in probed]
-    skills = {
-        "run_id": [trainer.spec.run_id] * len(names),
-        "config_id": [trainer.spec.config_id] * len(names),
-        "skill": names,
-        "label": [test.skill_labels.get(name, name) for name in names],
-        "n_test": np.bincount(skill, minlength=groups)[probed],
-        "test_auc": list(
-            map(defined, metrics.auc_by_group(label[attempt], probability[attempt], skill, groups)[probed])
-        ),
-        "rises": rises,
-        "ndcg": ndcg,
-        "probe": probabilities(logits).tolist(),
-    }
-
+    skills = _by_skill(trainer, label, probability)
     on_test = score(target[scored], probability[scored], settings)
     inversions = inversion_rate(model, test, settings.scoring_windows, settings.probe.inversions, device)
     scores = Scores.model_validate(
         validation_scores(trainer)
         | {f"test_{name}": defined(value) for name, value in on_test.items()}
-        | {"n_test": scored.sum(), "n_skills": len(probed), "inversion_rate": defined(inversions)}
-        | {"r1": rises.mean(), "r1_count": rises.sum(), "r2": ndcg.mean()}
+        | {"n_test": scored.sum(), "n_skills": len(skills["skill"]), "inversion_rate": defined(inversions)}
+        | {"r1": skills["rises"].mean(), "r1_count": skills["rises"].sum(), "r2": skills["ndcg"].mean()}
     )
     files = _model_files(trainer, warnings) | {
         PREDICTIONS: parquet_bytes(predictions.filter(scored)),
         SKILLS: parquet_bytes(pa.table(skills, SKILLS_SCHEMA)),
     }
     return Outcome(scores, files, _why_null(scores))
+
+
+def _by_skill(trainer: Trainer, label: np.ndarray, probability: np.ndarray) -> dict[str, Any]:
+    """The columns of `skills.parquet`, for every skill of the log, met in training or not."""
+    test, settings = trainer.test, trainer.settings
+    codes = np.arange(1, len(test.skills) + 1)
+    if settings.cold_start.skill is not None:
+        codes = codes[[test.skills.index(str(settings.cold_start.skill))]]
+    names = [test.skills[code - 1] for code in codes]
+    logits = probe_curves(trainer.best, codes, settings.probe.length, trainer.team.device).cpu()
+    attempt, skill = test.skill_pairs()
+    scored, groups = test.position[attempt] > 0, len(test.skills) + 1
+    attempt, skill = attempt[scored], skill[scored]
+    auc = metrics.auc_by_group(label[attempt], probability[attempt], skill, groups)
+    return {
+        "run_id": [trainer.spec.run_id] * len(names),
+        "config_id": [trainer.spec.config_id] * len(names),
+        "skill": names,
+        "label": [test.skill_labels.get(name, name) for name in names],
+        "n_test": np.bincount(skill, minlength=groups)[codes],
+        "test_auc": list(map(defined, auc[codes])),
+        "rises": metrics.rises(logits.numpy()),
+        "ndcg": metrics.ndcg(logits.numpy()),
+        "probe": probabilities(logits).tolist(),
+    }
 
 
 def _model_files(trainer: Trainer, warnings: tuple[str, ...]) -> dict[str, bytes]:

@@ -44,9 +44,9 @@ def current_team():
 
 def gradients(settings, windows):
     trainer = Trainer(spec_of(settings), course(), current_team())
-    material = trainer._material
+    material = trainer.material
     rows = np.argsort(material.windows.size)[np.linspace(0, len(material.windows) - 1, windows).astype(int)]
-    return [part.numpy() for part in trainer.gradients(material, rows, np.random.default_rng(0))]
+    return [part.numpy() for part in trainer.updater.gradients(material, rows, np.random.default_rng(0))]
 
 
 def run(settings, out, until_epoch=None):

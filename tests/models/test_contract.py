@@ -1,5 +1,6 @@
 """What every model must do. A new line in the table of models is tested here with no further work."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from ktray.models.contract import ITEMS, SKILLS, find_problem, shaken
 from ktray.models.table import build_model
 from ktray.serving.loading import open_model
 from ktray.training.inference import predict
+from ktray.training.losses import Material, batch_loss
 from ktray.training.spec import parse_settings
 from ktray.training.team import Team
 from tests.runs import EVERY_MODEL, coin_flips, dataset_of, learners, run
@@ -65,3 +67,13 @@ def test_it_learns_with_every_prior_and_loss_switched_on(settings, tmp_path):
     record = run(dataset_of(learners(300, longest=12)), settings | losses | short, tmp_path)
     assert record.scores.test_auc > 0.55
     assert None not in dict(record.scores).values()
+
+
+def test_a_training_step_keeps_every_tensor_on_the_models_device(settings, monkeypatch):
+    """The meta device computes nothing, but like a GPU it refuses to mix with the CPU."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which it lacks
+    losses = {f"loss.{name}": 0.1 for name in ("monotonic", "reconstruction", "waviness_l1")}
+    run_settings, team = parse_settings(settings | losses | {"probe.length": 1}), Team(torch.device("meta"))
+    model = build_model(run_settings.model, SKILLS, ITEMS).to(team.device)
+    material = Material(coin_flips(students=4), Windowing(2), run_settings)
+    assert batch_loss(model, material, np.arange(3), SKILLS, team, np.random.default_rng(0)).is_meta

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from ktray.results.folder import ResultFolder
 from ktray.training.run import execute
 from ktray.training.trainer import Trainer
-from tests.runs import dataset_of, learners, run, spec_of, with_other_test_answers
+from tests.runs import dataset_of, learners, run, spec_of, trainer_of, with_other_test_answers
 
 DKT = {"model.type": "dkt", "model.hidden_size": 16, "train.max_epochs": 4}
 DATA = dataset_of(learners())
@@ -94,8 +94,18 @@ def test_an_undefined_auc_is_null_with_its_reason(tmp_path):
     assert "one outcome class" in record.reason
 
 
+@pytest.mark.parametrize("model", ["dkt", "antm", "ratchet"])
+def test_bfloat16_gives_the_same_gradients(model):
+    def gradient(precision):
+        trainer = trainer_of(DATA, {"model.type": model, "train.precision": precision})
+        parts = trainer.updater.gradients(trainer.material, np.arange(40), np.random.default_rng(0))
+        return torch.cat([part.flatten() for part in parts[:-1]])
+
+    full, half = gradient("float32"), gradient("bfloat16")
+    assert 0 < (half - full).norm() < 0.05 * full.norm()
+
+
 def test_bfloat16_keeps_the_auc(tmp_path):
-    data, short = dataset_of(learners(students=600)), {"train.max_epochs": 2}
+    data, short = dataset_of(learners(students=2500), test_share=0.5), {"train.max_epochs": 3}
     full, half = (run(data, short | {"train.precision": name}, tmp_path) for name in ("float32", "bfloat16"))
-    assert half.scores.test_log_loss != full.scores.test_log_loss
     assert half.scores.test_auc == pytest.approx(full.scores.test_auc, abs=0.003)

@@ -63,7 +63,7 @@ class Memory(nn.Module):
         self.register_buffer("moves", rotations(settings.memory_size), persistent=False)
 
     def forward(self, control: Tensor) -> Tensor:
-        """The controller's outputs [B, T, H] give the reads [B, T, W]. Each comes before that step's write."""
+        """The controller's outputs [B, T, H] give the reads [B, T, W]. A step reads, then writes."""
         control = control.transpose(0, 1)
         vectors, scalars = self.vectors(control).float(), self.scalars(control).float()
         strengths, gates, shifts, exponents = scalars.split([2, 1, 3, 1], 2)

@@ -1,0 +1,81 @@
+"""One step: from a batch to new weights."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ktray.models.base import Model
+from ktray.models.embeddings import Difficulty
+from ktray.training.losses import Material, batch_loss
+from ktray.training.optimizer import Optimizer, move_towards
+from ktray.training.settings import RunSettings
+from ktray.training.team import Team
+
+# Real attempts, for each unit of `pretrain.anchor`, at which the variance of the steps is halved.
+ATTEMPTS_PER_ANCHOR = 30
+
+
+class Updater:
+    """With `pretrain.anchor`, real data is learnt under a normal prior around the pre-trained weights.
+
+    That prior rules a few learners and fades among many.
+    """
+
+    def __init__(self, model: Model, settings: RunSettings, skills: int, team: Team) -> None:
+        self.model, self.team, self._skills = model, team, max(skills, 1)
+        self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
+        self.optimizer = Optimizer(self.weights, settings.train)
+        self._in_bfloat16 = _uses_bfloat16(settings.train.precision, team.device)
+        self._strength = 0.0 if "anchor" in settings.pretrain.unused() else settings.pretrain.anchor
+        # Difficulties have a prior of their own, and are the first thing that real data should teach.
+        free = {id(module.weight) for module in model.modules() if isinstance(module, Difficulty)}
+        self._anchors = {
+            number: weight.detach().clone()
+            for number, weight in enumerate(self.weights)
+            if self._strength and id(weight) not in free
+        }
+
+    @property
+    def state(self) -> list[Tensor]:
+        return [*self.optimizer.state, *self._anchors.values()]
+
+    def drop_anchor(self) -> None:
+        move_towards(list(self._anchors.values()), [self.weights[number] for number in self._anchors])
+
+    def step(
+        self, material: Material, rows: np.ndarray, rate: float, rng: np.random.Generator, *, real: bool
+    ) -> Tensor:
+        """Returns the loss."""
+        *gradients, loss = self.gradients(material, rows, rng)
+        if real:
+            attempts = len(material.attempts)
+            for number, anchor in self._anchors.items():
+                drift = self.weights[number].detach() - anchor
+                gradients[number] = gradients[number].add(drift, alpha=self._strength / attempts)
+            # Adam's steps don't shrink with the evidence, so full ones would shake an anchored model loose.
+            rate *= math.sqrt(attempts / (attempts + ATTEMPTS_PER_ANCHOR * self._strength))
+        if self.weights:
+            self.optimizer.step(gradients, rate)
+        return loss
+
+    def gradients(self, material: Material, rows: np.ndarray, rng: np.random.Generator) -> list[Tensor]:
+        """The whole team's gradient for each weight, and last its loss."""
+        with torch.autocast(self.team.device.type, torch.bfloat16, self._in_bfloat16, cache_enabled=False):
+            loss = batch_loss(self.model, material, rows, self._skills, self.team, rng)
+        total = loss + self.model.penalty() / (len(material.attempts) * self.team.size)
+        if total.requires_grad:
+            gradients = torch.autograd.grad(total, self.weights, materialize_grads=True)
+        else:  # This member's share of a small batch is empty, or the model has no weights.
+            gradients = tuple(torch.zeros_like(weight) for weight in self.weights)
+        return self.team.add_up([*gradients, loss.detach()])
+
+
+def _uses_bfloat16(precision: str, device: torch.device) -> bool:
+    """`auto` means on a CPU with instructions for it. Without them it would be slower than float32."""
+    if precision != "auto" or device.type != "cpu":
+        return precision == "bfloat16"
+    capabilities = torch.cpu.get_capabilities()
+    has_instructions = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
