@@ -80,9 +80,8 @@ def predict():
     for history in (200, 10_000, 100_000):
         while student.attempts < history:
             student.answer(student.attempts % 7 + 1, True)
-        print(
-            f"after {history:,} attempts: {1000 * best_of_three(answer_and_ask, 151):.2f} ms to answer and ask"
-        )
+        milliseconds = 1000 * best_of_three(answer_and_ask, 151)
+        print(f"after {history:,} attempts: {milliseconds:.2f} ms to answer and ask")
 
 
 if __name__ == "__main__":
