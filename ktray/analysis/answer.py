@@ -64,7 +64,7 @@ def what_mattered(rows: Sequence[Difference]) -> list[Change]:
 
 def importance(group: Group, metric: str) -> list[tuple[str, float]]:
     """For a sampled search: the share of the metric's variance that goes with each axis, largest first."""
-    entries = [entry for entry in group.grid if entry.mean(metric) is not None]
+    entries = [entry for entry in group.searched if entry.mean(metric) is not None]
     shares = []
     for axis in group.axes:
         own = [entry for entry in entries if axis in entry.label]
@@ -130,7 +130,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def margin(row: Difference) -> str:
-    return "one run" if row.high is None else f"± {signed(row.high - row.difference)[1:]}"
+    return "(no interval)" if row.high is None else f"± {signed(row.high - row.difference)[1:]}"
 
 
 def _explained(levels: list[Any], scores: np.ndarray) -> float:
@@ -149,17 +149,17 @@ def _explained(levels: list[Any], scores: np.ndarray) -> float:
 def _standing(entry: Entry) -> str:
     if entry.rank is None:
         return MISSING if entry.summary["status"] == "done" else entry.summary["status"]
-    return f"{entry.rank}{' confirmed' * bool(entry.summary['confirmed'])}"
+    return f"{entry.rank}\N{NO-BREAK SPACE}confirmed" if entry.summary["confirmed"] else str(entry.rank)
 
 
 def _remark(entry: Entry, metric: str) -> str:
     spread = entry.summary.get(f"{metric}_std")
     if metric == "test_acc" and (majority := entry.mean("test_majority_rate")) is not None:
-        return f"majority class {_number(majority)}"
+        return f"majority {_number(majority)}"
     if metric == "r1" and (skills := entry.mean("n_skills")):
         return f"{round(entry.mean('r1_count') or 0, 1):g} of {counted(round(skills), 'skill')}"
     if spread is not None:
-        return f"± {spread:.4f} over {entry.summary['runs']} runs"
+        return f"± {spread:.4f}, {entry.summary['runs']} runs"
     return "lower is better" if metric in METRICS and METRICS[metric].lower_is_better else "one run"
 
 

@@ -9,7 +9,7 @@ from ktray.analysis.findings import Entry, Group, split_by, split_by_axes
 from ktray.results.names import BASELINE, level_text
 from ktray.results.schema import RunRecord, Value
 
-MOST_LEVELS = 12  # An axis with more is a sampled range, and is compared only when asked for.
+MOST_LEVELS = 12  # An axis with more is compared only when asked for.
 RUNNERS_UP = 4
 
 
@@ -66,7 +66,7 @@ def axis_contrasts(group: Group, axis: str, baseline: Value) -> list[Contrast]:
 def grid_contrasts(group: Group) -> list[Contrast]:
     """Each axis against its first value."""
     contrasts = []
-    for axis in group.axes:
+    for axis in () if group.sampled else group.axes:
         levels = group.levels(axis)
         if 1 < len(levels) <= MOST_LEVELS and axis != "probe.length":  # It changes no model.
             contrasts += axis_contrasts(group, axis, levels[0])

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from matplotlib.axis import Axis
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import blended_transform_factory
 
 from ktray.analysis.plots.figure import GREY, INK, Figure, Panel, Scale, Series
 
@@ -66,7 +68,8 @@ def draw(figure: Figure, kind: str, width: float = WIDTH) -> bytes:
                 axes.set_xlabel("")
         for unused in grid[len(figure.panels) :]:
             unused.remove()
-        _draw_legends(canvas, figure)
+        draw_legends = _draw_legend_below_each if figure.legend == "each" else _draw_shared_legend
+        draw_legends(canvas, figure)
         return encode(canvas, kind)
 
 
@@ -94,7 +97,10 @@ def encode(canvas: matplotlib.figure.Figure, kind: str) -> bytes:
 def fitted(text: str, width: int = LONGEST_LINE, lines: int = 2) -> str:
     """Wrapped, and cut short if it must be. Control characters would break an SVG file."""
     printable = "".join(" " if character < " " else character for character in text)
-    wrapped = textwrap.wrap(printable, width, break_on_hyphens=False)
+    broad = sum(unicodedata.east_asian_width(c) in "WF" or c.isupper() for c in printable)
+    wrapped = textwrap.wrap(
+        printable, round(width / (1 + broad / (len(printable) or 1))), break_on_hyphens=False
+    )
     return "\n".join(wrapped[:lines]) + "…" * (len(wrapped) > lines)
 
 
@@ -184,18 +190,34 @@ def _draw_series(axes: Axes, series: Series) -> None:
             axes.plot(x, y, color=color, linewidth=1.6, marker="o" * (series.kind == "trend"), markersize=3.5)
 
 
-def _draw_legends(canvas: matplotlib.figure.Figure, figure: Figure) -> None:
-    if figure.legend == "each":
-        for axes, panel in zip(canvas.axes, figure.panels, strict=True):
-            axes.legend(*_keys(panel.series), loc="upper left", bbox_to_anchor=(0, -0.17))
-        return
+def _draw_legend_below_each(canvas: matplotlib.figure.Figure, figure: Figure) -> None:
+    """In a strip that the layout leaves free, so that no name can squeeze the panels."""
+    keys = [_keys(panel.series) for panel in figure.panels]
+    strip = max(_legend_height(labels) for _, labels in keys)
+    canvas.set_figheight(canvas.get_figheight() + strip)
+    share = strip / canvas.get_figheight()
+    canvas.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
+    for axes, key in zip(canvas.axes, keys, strict=True):
+        below = blended_transform_factory(axes.transAxes, canvas.transFigure)
+        axes.legend(*key, loc="upper left", bbox_to_anchor=(0, share), bbox_transform=below).set_in_layout(
+            False
+        )
+
+
+def _draw_shared_legend(canvas: matplotlib.figure.Figure, figure: Figure) -> None:
     handles, labels = _keys(series for panel in figure.panels for series in panel.series)
     if labels and len(figure.panels) == 1:
-        canvas.axes[0].legend(handles, labels, loc="upper left", bbox_to_anchor=(1.02, 1))
+        canvas.legend(handles, labels, loc="outside right upper")
+        canvas.set_figheight(max(canvas.get_figheight(), _legend_height(labels)))
     elif labels:
         columns = max(1, min(len(labels), 130 // (min(max(map(len, labels)), LONGEST_LINE) + 8)))
         canvas.legend(handles, labels, loc="outside lower center", ncols=columns)
-        canvas.set_figheight(canvas.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
+        canvas.set_figheight(canvas.get_figheight() + _legend_height(labels) / columns)
+
+
+def _legend_height(labels: list[str]) -> float:
+    """In inches."""
+    return 0.15 + sum(0.19 + 0.14 * label.count("\n") for label in labels)
 
 
 def _keys(series: Iterable[Series]) -> tuple[list[Line2D], list[str]]:

@@ -10,6 +10,7 @@ from ktray.results.folder import ResultFolder
 from ktray.results.names import label_parts, value_text, variant_name
 from ktray.results.schema import Configuration, RunRecord, Study, Value
 from ktray.results.tables import read_records, scored_answers, summary_table
+from ktray.study.values import RANGES
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -109,9 +110,18 @@ class Group:
         return [entry for entry in self.ranking if entry.done]
 
     @cached_property
+    def searched(self) -> list[Entry]:
+        """The configurations of the search itself, without the variants."""
+        return [entry for entry in self.entries if entry.configuration.variant is None]
+
+    @cached_property
     def grid(self) -> list[Entry]:
-        """The finished configurations of the search itself, without the variants."""
-        return [entry for entry in self.entries if entry.done and entry.configuration.variant is None]
+        return [entry for entry in self.searched if entry.done]
+
+    @cached_property
+    def sampled(self) -> bool:
+        """Then configurations that differ in one axis alone met by chance, and both survived pruning."""
+        return _has_range(self.study.space)
 
     @cached_property
     def axes(self) -> list[str]:
@@ -176,6 +186,10 @@ def varying(entries: Sequence[Entry]) -> list[str]:
         for axis, value in entry.label.items():
             values.setdefault(axis, set()).add(value)
     return [axis for axis, seen in values.items() if len(seen) > 1]
+
+
+def _has_range(section: object) -> bool:
+    return isinstance(section, dict) and any(k in RANGES or _has_range(v) for k, v in section.items())
 
 
 def split_by(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

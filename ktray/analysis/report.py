@@ -11,7 +11,7 @@ import ktray
 from ktray.analysis import answer
 from ktray.analysis.comparison import Comparer, Comparison, Difference
 from ktray.analysis.contrasts import grid_contrasts, leader_contrasts, variant_contrasts
-from ktray.analysis.findings import Findings, Group, metric_title
+from ktray.analysis.findings import METRICS, Findings, Group, metric_title
 from ktray.analysis.formats import cells, difference_text
 from ktray.analysis.plots import models, search
 from ktray.analysis.plots.figure import Figure
@@ -41,12 +41,14 @@ class Section:
 class Report:
     def __init__(self, findings: Findings, with_figures: bool = True) -> None:
         self.findings, self.groups, self.with_figures = findings, findings.groups, with_figures
-        comparer = Comparer()
+        comparer, scores = Comparer(), [dict(run.scores) for run in findings.records.values()]
+        metrics = [name for name in METRICS if any(own[name] is not None for own in scores)]
         variants = [contrast for group in self.groups for contrast in variant_contrasts(group)]
-        self.ablations = Comparison(comparer.compare(variants))
-        self.axes = Comparison(comparer.compare([c for group in self.groups for c in grid_contrasts(group)]))
-        leaders = [] if self.axes.rows else [c for group in self.groups for c in leader_contrasts(group)]
-        self.leaders = Comparison(comparer.compare(leaders))
+        self.ablations = Comparison(comparer.compare(variants, metrics))
+        axes = [contrast for group in self.groups for contrast in grid_contrasts(group)]
+        self.axes = Comparison(comparer.compare(axes, metrics))
+        leaders = [] if axes else [c for group in self.groups for c in leader_contrasts(group)]
+        self.leaders = Comparison(comparer.compare(leaders, metrics))
         self.warnings = findings.warnings + uncompared_variants(findings, variants)
         self.sections = [section for section in self._sections() if section.blocks]
 

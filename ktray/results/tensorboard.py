@@ -1,20 +1,23 @@
 """TensorBoard's event files: `tensorboard/CONFIGURATION/fold1-seed0/`, and `mean/` beside it.
 
-They are built in memory and stored whole, so they work on any storage and need no torch.
+They are built in memory and stored whole, so they work on any storage. Only TensorBoard's protos are used:
+importing its writers would slow every `ktray train`.
 """
 
-import io
+import struct
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.hparams import api_pb2, metadata
+from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.plugins.hparams import api_pb2
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData, SessionEndInfo, SessionStartInfo
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from ktray.errors import StorageError
 from ktray.results.folder import ResultFolder
@@ -90,7 +93,7 @@ def _run_events(study: Study, configuration: Configuration, record: RunRecord) -
             start.hparams[name].number_value = value
         else:
             start.hparams[name].string_value = value_text(value)
-    yield _hparams_event(metadata.SESSION_START_INFO_TAG, HParamsPluginData(session_start_info=start))
+    yield _hparams_event(session_start_info=start)
     elapsed = 0.0
     for epoch in record.curve:
         elapsed += epoch.seconds
@@ -101,7 +104,7 @@ def _run_events(study: Study, configuration: Configuration, record: RunRecord) -
     end = SessionEndInfo(
         status=api_pb2.STATUS_FAILURE if record.status == "failed" else api_pb2.STATUS_SUCCESS
     )
-    yield _hparams_event(metadata.SESSION_END_INFO_TAG, HParamsPluginData(session_end_info=end))
+    yield _hparams_event(session_end_info=end)
 
 
 def _hparams(study: Study, configuration: Configuration) -> dict[str, Value]:
@@ -127,7 +130,7 @@ def _experiment_file(study: Study) -> tuple[str, list[Event]]:
             for name, title in SCORES.items()
         ],
     )
-    events = [_hparams_event(metadata.EXPERIMENT_TAG, HParamsPluginData(experiment=experiment))]
+    events = [_hparams_event(experiment=experiment)]
     return _file(ROOT, _version(events)), events
 
 
@@ -167,22 +170,34 @@ def _scalars(values: Mapping[str, float | None], step: int, elapsed: float = 0.0
     return Event(step=step, wall_time=elapsed, summary=Summary(value=scalars))
 
 
-def _hparams_event(tag: str, content: HParamsPluginData) -> Event:
+def _hparams_event(**content: Any) -> Event:
+    """`content` is one field of the plugin's data, and that field's name is also its tag."""
+    (field,) = content
+    plugin = SummaryMetadata.PluginData(
+        plugin_name="hparams", content=HParamsPluginData(**content).SerializeToString()
+    )
+    nothing = TensorProto(dtype="DT_FLOAT", float_val=[0.0])
     value = Summary.Value(
-        tag=tag, metadata=metadata.create_summary_metadata(content), tensor=metadata.NULL_TENSOR
+        tag=f"_hparams_/{field}", metadata=SummaryMetadata(plugin_data=plugin), tensor=nothing
     )
     return Event(summary=Summary(value=[value]))
 
 
 def _encode(events: Iterable[Event]) -> bytes:
     """The events come timed from the run's start, and are moved so that the run ends now."""
-    timed, content = [Event(file_version="brain.Event:2"), *events], io.BytesIO()
+    timed, parts = [Event(file_version="brain.Event:2"), *events], []
     began = time.time() - max(event.wall_time for event in timed)
-    writer = RecordWriter(content)
     for event in timed:
         event.wall_time += began
-        writer.write(event.SerializeToString())
-    return content.getvalue()
+        content = event.SerializeToString()
+        parts += [_checked(struct.pack("<Q", len(content))), _checked(content)]
+    return b"".join(parts)
+
+
+def _checked(content: bytes) -> bytes:
+    """With the masked checksum that follows each half of a TFRecord."""
+    crc = google_crc32c.value(content)
+    return content + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def _remove_others(storage: Storage, place: str, wanted: set[str], depth: int) -> set[str]:

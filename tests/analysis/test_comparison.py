@@ -124,7 +124,8 @@ def test_a_missing_grid_point_does_not_pass_for_an_effect(tmp_path):
 
 
 def test_a_sampled_search_compares_its_leaders(tmp_path):
-    sweep = MadeUp(tmp_path).add_all([{"noise": 0.2 + n, "size": n} for n in range(3)])
+    sweep = MadeUp(tmp_path, space={"search": {"noise": {"uniform": [0, 3]}}})
+    sweep.add_all(grid(noise=[2.2, 0.2, 1.2]))
     assert verdicts(ktray.compare(sweep.save())) == {"rank 2": "worse", "rank 3": "worse"}
 
 

@@ -79,3 +79,10 @@ def test_a_sampled_search_names_only_the_axis_that_mattered(tmp_path):
     labels = [{"noise": float(rng.uniform(0.1, 2)), "idle": float(rng.random())} for _ in range(40)]
     ((axis, share),) = answer.importance(group_of(MadeUp(tmp_path).add_all(labels, seeds=[0])), "valid_auc")
     assert axis == "noise" and share > 0.7
+
+
+def test_pruned_configurations_are_shown_apart_and_left_out_of_the_means(tmp_path):
+    sweep = MadeUp(tmp_path).add_all(grid(noise=[0.2, 0.4]), seeds=[0])
+    sweep.add({"noise": 3.0}, seeds=[0], status={0: "pruned"})
+    pruned, finished, means = next(search.axis_effects(group_of(sweep))).panels[0].series
+    assert (pruned.label, pruned.x) == ("pruned", [2]) and means.y == finished.y

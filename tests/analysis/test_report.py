@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 import ktray
+from ktray.analysis.drawing import draw
 from ktray.analysis.findings import Findings
+from ktray.analysis.plots.figure import Figure, Panel, Scale, Series
 from ktray.analysis.report import Report
 from ktray.errors import UserError
 from tests.analysis.made_up import AWKWARD, MadeUp, grid
@@ -91,7 +93,7 @@ def test_a_lone_run_is_published_without_slow_imports_and_drawn_on_request(tmp_p
         "publish(ResultFolder.at(sys.argv[1])); print(*sys.modules)"
     )
     imported = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
-    assert not {"matplotlib", "scipy", "torch"} & set(imported)
+    assert not {"matplotlib", "scipy", "torch", "tensorboard.summary"} & set(imported)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert all(words in page for words in ("answers repeat", "15 of 20 skills", "分数の足し算"))
     assert "<svg" in Path(ktray.report(tmp_path, figures="pdf")).read_text("utf-8")
@@ -125,6 +127,14 @@ def test_each_data_set_and_target_has_its_own_best(tmp_path):
     state = {"target": "knowledge_state", "mastery_threshold": 0.7}
     page = page_of(sweep.add_all(grid(data=["a"], noise=[2.0, 0.2]), settings=state, seeds=[0]))
     assert page.count("<h2>noise=0.2</h2>") == 3 and page.count("test majority rate") == 1
+
+
+@pytest.mark.filterwarnings("error:constrained_layout")
+def test_long_names_leave_room_for_the_plot():
+    names = ["分数の足し算" * 30, "W" * 400, *(f"{'a long name ' * 9}{n}" for n in range(12))]
+    panel = Panel([Series("line", [0, 1], [0, 1], label=name) for name in names], Scale(), Scale(), names[0])
+    for panels, legend in (([panel], "shared"), ([panel] * 2, "each")):
+        assert "…" in draw(Figure("long", "", panels, legend=legend), "svg").decode()
 
 
 def test_mistakes_are_explained(ablated, tmp_path):

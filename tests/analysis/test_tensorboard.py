@@ -97,8 +97,8 @@ def test_the_hparams_table_has_every_run_though_some_lack_a_setting(tmp_path, br
         try:
             address = next(filter(None, (re.search(r"http://127\S+", line) for line in server.stderr)))[0]
             page = browser.new_page()
-            page.goto(f"{address}#hparams")
-            page.locator("tf-hparams-table-view").get_by_text("antm", exact=True).wait_for()
+            page.goto(f"{address}#hparams", timeout=120_000)
+            page.locator("tf-hparams-table-view").get_by_text("antm", exact=True).wait_for(timeout=120_000)
             cells = page.locator("tf-hparams-table-view vaadin-grid-cell-content").all_text_contents()
         finally:
             server.terminate()

@@ -24,18 +24,16 @@ PREDICTION = Scale("predicted chance", limits=(-0.02, 1.02))
 class Probes:
     """Of one trained model: a mean over runs would smooth the inversions away."""
 
-    skills: list[str]
     labels: list[str]
     ndcg: np.ndarray
     curves: np.ndarray  # [skills, T + 1]
 
     @classmethod
     def of(cls, entry: Entry) -> "Probes":
-        table = entry.folder.table(
-            run_path(entry.done[0].run_id, SKILLS), ["skill", "label", "ndcg", "probe"]
-        )
+        table = entry.folder.table(run_path(entry.done[0].run_id, SKILLS), ["label", "ndcg", "probe"])
         curves = table["probe"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
-        return cls(table["skill"].to_pylist(), table["label"].to_pylist(), table["ndcg"].to_numpy(), curves)
+        labels = [f"skill {label}" if label.isdecimal() else label for label in table["label"].to_pylist()]
+        return cls(labels, table["ndcg"].to_numpy(), curves)
 
     def worst(self, count: int) -> np.ndarray:
         return np.argsort(self.ndcg, kind="stable")[:count]
@@ -82,7 +80,7 @@ def probe_curves(group: Group, entries: Sequence[Entry]) -> Figure:
         "The prediction after T attempts on one skill, the last k of them right, should rise with k. "
         f"The worst skills of one run are named; up to {CROWD} others are in grey."
     )
-    return Figure("probe-curves", caption, panels, height=4.0, share_y=True, legend="each")
+    return Figure("probe-curves", caption, panels, height=3.0, share_y=True, legend="each")
 
 
 def with_and_without_pretraining(group: Group) -> Iterator[Figure]:

@@ -1,5 +1,6 @@
 """Figures about the search as a whole: axes, verdicts, and trends along an axis."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import cast
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from ktray.analysis.comparison import Difference
 from ktray.analysis.contrasts import MOST_LEVELS
-from ktray.analysis.findings import Entry, Group, metric_title, split_by, split_by_axes
+from ktray.analysis.findings import Entry, Group, metric_title, split_by, split_by_axes, varying
 from ktray.analysis.plots.figure import (
     COLORS,
+    FAINT,
     GREY,
     INK,
     VERDICT_COLORS,
@@ -28,15 +30,19 @@ FOREST_METRICS = ("test_auc", "r1", "r2", "inversion_rate")
 COLD_START_AXES = ("cold_start.learners", "cold_start.fraction")
 LENGTH_AXES = ("probe.length", "sequence_length")
 MOST_PANELS = 8
+MOST_CHOICES = 5  # In a sampled search, an axis with more values is taken for a range.
 
 
 def axis_effects(group: Group) -> Iterator[Figure]:
-    axes = [axis for axis in group.axes if len(group.levels(axis)) > 1]
-    for metric in (_auc(group.grid), "r2") if axes else ():
-        entries = [entry for entry in group.grid if entry.mean(metric) is not None]
-        if panels := [panel for axis in axes if (panel := _axis_panel(entries, axis, metric))]:
+    for metric in (_auc(group.grid), "r2"):
+        entries = [entry for entry in group.searched if entry.mean(metric) is not None]
+        if panels := [
+            _axis_panel(entries, axis, metric, group.sampled)
+            for axis in group.axes
+            if axis in varying(entries)
+        ]:
             caption = (
-                f"Each configuration's {metric_title(metric)}. A line joins the means of an axis's values."
+                f"Each configuration's {metric_title(metric)}. A line joins the means of the finished ones."
             )
             yield Figure(f"axes-{metric}", caption, panels, height=2.4, share_y=True)
 
@@ -87,7 +93,7 @@ def cold_start(group: Group) -> Iterator[Figure]:
 
 def against_length(group: Group) -> Iterator[Figure]:
     for axis in LENGTH_AXES:
-        if axis in group.axes and 1 < len(group.levels(axis)) <= MOST_LEVELS:
+        if 1 < len(group.levels(axis)) <= (MOST_CHOICES if group.sampled else math.inf):
             lines, averaged = _line_axes(group, [axis])
             what = "the probe's length" if axis == "probe.length" else "the length of the training windows"
             caption = f"r1 and r2 against {what}: means within one standard deviation.{averaged}"
@@ -104,27 +110,29 @@ def _means(entries: Sequence[Entry], metric: str) -> list[float]:
     return [cast(float, entry.mean(metric)) for entry in entries]
 
 
-def _axis_panel(entries: Sequence[Entry], axis: str, metric: str) -> Panel | None:
+def _axis_panel(entries: Sequence[Entry], axis: str, metric: str, sampled: bool) -> Panel:
     at_level = split_by([entry for entry in entries if axis in entry.label], lambda entry: entry.label[axis])
-    if not at_level:
-        return None
-    scale, places = _places(axis, list(at_level))
-    x, y = [], []
+    scale, places = _places(axis, list(at_level), MOST_CHOICES if sampled else MOST_LEVELS)
+    x: dict[Entry, float] = {}
     for level, own in at_level.items():
         apart = np.linspace(-0.17, 0.17, len(own) + 2)[1:-1] if scale.names else np.zeros(len(own))
-        x += list(places[level] + apart)
-        y += _means(own, metric)
-    series = [Series("points", x, y, color(0))]
+        x.update(zip(own, places[level] + apart, strict=True))
+    series = [
+        Series("points", [x[entry] for entry in own], _means(own, metric), *style)
+        for finished, style in ((False, (FAINT, "pruned")), (True, (color(0), None)))
+        if (own := [entry for entry in x if bool(entry.done) == finished])
+    ]
     if scale.names:
-        means = [float(np.mean(_means(at_level[level], metric))) for level in places]
-        series.append(Series("trend", list(places.values()), means, INK))
+        done = {place: [entry for entry in at_level[level] if entry.done] for level, place in places.items()}
+        means = {place: float(np.mean(_means(own, metric))) for place, own in done.items() if own}
+        series.append(Series("trend", list(means), list(means.values()), INK))
     return Panel(series, scale, Scale(metric_title(metric)))
 
 
-def _places(axis: str, levels: Sequence[Value]) -> tuple[Scale, dict[Value, float]]:
+def _places(axis: str, levels: Sequence[Value], few: int = MOST_LEVELS) -> tuple[Scale, dict[Value, float]]:
     """A few values are spaced evenly. Many numbers get a scale, a logarithmic one if they span decades."""
     numbers = sorted(level for level in levels if isinstance(level, int | float))
-    if len(numbers) == len(levels) > MOST_LEVELS:
+    if len(numbers) == len(levels) > few:
         return Scale(axis, log=0 < 30 * numbers[0] < numbers[-1]), {number: number for number in numbers}
     ordered = [*numbers, *(level for level in levels if level not in numbers)]
     names = [level_text(axis, level) for level in ordered]
