@@ -9,7 +9,7 @@ search:
   model.dropout: {uniform: [0, 0.5]}
   model.cell: {choice: [lstm, gru]}
 
-samples: 20
+samples: 30
 objective: valid_auc  # [valid_auc, r2] searches for both
 confirm: 2
 # time_budget: 10m

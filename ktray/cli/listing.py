@@ -24,7 +24,7 @@ def show_runs(plan: Plan, out: str | Path | None) -> None:
     known, kept = planner.ledger.known, len(planner.ledger.reused)
     print(
         printable(
-            f"{known:,} runs of {len(planner.candidates):,} configurations; {kept:,} are in {location}."
+            f"Configurations: {len(planner.candidates):,}. Runs: {known:,}, with {kept:,} in {location}."
         )
     )
     if later := planner.expected_runs - known:

@@ -124,7 +124,7 @@ def _number(value: float | None, digits: int) -> str:
 def _remarks(results: Results) -> Iterator[str]:
     rows, objectives = results.tables[SUMMARY].to_pylist(), " and ".join(results.study.objectives)
     if any(row["confirmed"] for row in rows):
-        yield "+ Confirmed: these scores are from reruns on fresh seeds and all folds."
+        yield "+ Confirmed: from reruns on fresh seeds and all folds, unlike the rest."
     if any(row["pareto"] and row["rank"] > 1 for row in rows):
         yield f"* No other configuration is better on {objectives}."
     if pruned := sum(row["status"] == "pruned" for row in rows):

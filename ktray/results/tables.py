@@ -67,6 +67,8 @@ def runs_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
 def summary_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
     rows = [row for c in _distinct(study) if (row := _summary_row(c, records))]
     _rank(rows, study.objectives)
+    if any(row["confirmed"] for row in rows):
+        _mark_fronts_by_stage(rows, study, records)
     rows.sort(key=lambda row: (row["rank"] is None, str(scored_answers(row)), row["rank"] or 0))
     before = {"rank": pa.int64()} | dict.fromkeys(["config_id", "status", "variant", "data"], pa.string())
     after = {f"{name}_{kind}": pa.float64() for name in AVERAGED for kind in ("mean", "std")}
@@ -85,7 +87,10 @@ def epochs_table(records: Iterable[RunRecord]) -> pa.Table:
 
 
 def skills_table(folder: ResultFolder, records: Iterable[RunRecord]) -> pa.Table:
-    parts = [folder.table(run_path(r.run_id, SKILLS)) for r in records if r.status == "done"]
+    paths = [run_path(record.run_id, SKILLS) for record in records if record.status == "done"]
+    # A small table takes many times the memory of its rows, so they are joined a few at a time.
+    batches = (paths[start : start + 50] for start in range(0, len(paths), 50))
+    parts = [pa.concat_tables(map(folder.table, batch)).combine_chunks() for batch in batches]
     return pa.concat_tables(parts) if parts else SKILLS_SCHEMA.empty_table()
 
 
@@ -137,6 +142,19 @@ def _rank(rows: list[dict[str, Any]], objectives: Sequence[str]) -> None:
         front = pareto_front(map(merit, group))
         for rank, row in enumerate(sorted(group, key=lambda r: (r["confirmed"], merit(r)), reverse=True), 1):
             row["rank"], row["pareto"] = rank, merit(row) in front
+
+
+def _mark_fronts_by_stage(rows: list[dict[str, Any]], study: Study, records: Mapping[str, RunRecord]) -> None:
+    """Reruns cover other folds than the search, so each stage's scores are only set against their like."""
+    before_reruns = (c.model_copy(update={"confirm_run_ids": []}) for c in _distinct(study))
+    searched = [row for c in before_reruns if (row := _summary_row(c, records))]
+    confirmed = [dict(row) for row in rows if row["confirmed"]]
+    on_front: dict[str, bool | None] = {}
+    for stage in (searched, confirmed):
+        _rank(stage, study.objectives)
+        on_front |= {row["config_id"]: row.get("pareto") for row in stage}
+    for row in rows:
+        row["pareto"] = on_front[row["config_id"]]
 
 
 def pareto_front(merits: Iterable[tuple[float, ...]]) -> set[tuple[float, ...]]:

@@ -11,7 +11,7 @@ from ktray.models.table import DEFAULT_MODEL, settings_class
 from ktray.models.user_code import Code, is_reference
 from ktray.settings import nest
 from ktray.study.space import COMMAND_LINE, Space, Variant
-from ktray.study.values import Axis, Given, Values, is_under, located, misplaced_range
+from ktray.study.values import Axis, Given, Values, is_under, located, misplaced
 from ktray.training.settings import RunSettings
 from ktray.training.spec import Recipe, SettingError, checked, parse_settings, setting_names
 
@@ -142,5 +142,5 @@ class Recipes:
             names = " or ".join(Path(model).name for model in models)
             problem = f"not a setting of {names}" if key.startswith("model.") else "unknown setting"
             group = [other for other in known if other.split(".")[0] == key.split(".")[0]]
-            mistake = misplaced_range(key, known) or f"{key}: {problem}; {suggest(key, group or known)}"
+            mistake = misplaced(key, known) or f"{key}: {problem}; {suggest(key, group or known)}"
             raise UserError(f"{given.where}: {mistake}")

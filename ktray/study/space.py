@@ -139,8 +139,11 @@ def _read(document: Document) -> _Parts:
         if top == "search":
             parts.axes += reader.axes(rest, value, at)
         elif top == "ablate":
-            variants = {rest: value} if rest else value
-            parts.variants |= {name: _variant(reader, name, variants[name], (key, name)) for name in variants}
+            name, _, setting = rest.partition(".")
+            variants = {name: {setting: value} if setting else value} if rest else value
+            for name, changes in variants.items():
+                variant = _variant(reader, name, changes, (key, name))
+                merge(parts.variants.setdefault(name, replace(variant, changes={})).changes, variant.changes)
         else:
             merge(parts.fixed, reader.fixed(key, value, at))
     return parts
@@ -181,7 +184,8 @@ def _override(parts: _Parts, given: _Parts, cleared: list[str]) -> None:
     parts.fixed = kept | {
         key: value
         for key, value in given.fixed.items()
-        if value.value is not None or not any(is_under(old, key) for old in parts.fixed)
+        if value.value is not None
+        or not (key in Options.model_fields or any(is_under(old, key) for old in parts.fixed))
     }
 
 

@@ -150,8 +150,10 @@ def located(error: SettingError, values: Mapping[str, Given], default: str) -> U
     return UserError(f"{given.where}: {error.key}: {problem}")
 
 
-def misplaced_range(key: str, settings: list[str]) -> str | None:
-    """The mistake, if `key` goes on past the name of a setting."""
+def misplaced(key: str, settings: list[str]) -> str | None:
+    """The mistake, if `key` stops short of a setting's name or goes on past it."""
+    if inner := [name for name in settings if is_under(name, key)]:
+        return f"{key}: is a group of settings; write one of {', '.join(inner)}"
     setting, _, rest = key.rpartition(".")
     if setting not in settings:
         return None

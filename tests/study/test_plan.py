@@ -117,6 +117,12 @@ def test_a_variant_can_be_another_model(plan_of):
     assert settings(plan, "model.type", "model.hidden_size") == [("antm", 8), ("dkt", 8)]
 
 
+def test_a_variant_can_be_written_with_dots(plan_of):
+    plan = plan_of("model.type: dkt", **{"ablate.big.model.layers": 2, "ablate.big.model.hidden_size": 9})
+    assert plan.grid[1].variant == "big"
+    assert settings(plan, "model.layers", "model.hidden_size")[1] == (2, 9)
+
+
 def test_train_takes_the_first_of_everything_unless_the_file_fixes_it():
     search = {"sequence_length": [7, 9], "model.layers": [2, 3], "model.dropout": {"uniform": [0, 0.5]}}
     space = {"model": {"type": "dkt", "layers": 3}, "search": search, "seeds": [4, 5], "folds": "all"}
@@ -131,7 +137,7 @@ MISTAKES = {
     "train:\n  max_epoch: 3": "line 3: train.max_epoch: unknown setting; did you mean 'train.max_epochs'",
     "train:\n  max_epochs: many": "line 3: train.max_epochs: should be a valid integer, not 'many'",
     "train:\n  max_epochs:": "line 3: train.max_epochs: should be a valid integer, not None",
-    "train: 5": "line 2: train: ",
+    "train: 5": "line 2: train: is a group of settings; write one of train.max_epochs",
     "train.max_epochs: [1, 2]": "line 2: .* list them under `search:`",
     "train.patience: 1\ntrain: {patience: 2}": "line 3: train.patience is repeated from line 2",
     "model.memory_size: 4": "line 2: model.memory_size: not a setting of dkt",

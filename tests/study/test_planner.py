@@ -102,6 +102,16 @@ def test_a_lucky_fold_cannot_win():
     assert [(row["model.hidden_size"], row["confirmed"]) for row in rows] == [(4, True), (3, False)]
 
 
+def test_reruns_on_harder_folds_do_not_put_the_losers_on_the_front():
+    def train(spec, until):
+        return spec.record(
+            "done", scores=Scores(valid_auc=spec.recipe.flat["model.hidden_size"] / 10 / spec.fold)
+        )
+
+    rows = summary(drive(BASE | {"search": {"model.hidden_size": [7, 8, 9]}, "confirm": 2}, train=train)[0])
+    assert [(row["model.hidden_size"], row["pareto"]) for row in rows] == [(9, True), (8, False), (7, False)]
+
+
 SAFE = {"train.learning_rate": {"loguniform": [1e-4, 0.1]}}
 
 
