@@ -1,3 +1,5 @@
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -11,11 +13,16 @@ class Dropout(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
+        # The size of a batch that is split up, and which of its rows come here. They get the luck that
+        # they would have had in the whole batch, so the split doesn't change the result.
+        self.part_of: tuple[int, slice] | None = None
 
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return values
-        bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64, device=values.device)
-        luck = bits.random_(-(2**63), None).view(torch.int16)[: values.numel()].view(values.shape)
+        rows, here = self.part_of or (len(values), slice(None))
+        size = math.prod(shape := (rows, *values.shape[1:]))
+        bits = torch.empty(-(-size // 4), dtype=torch.int64, device=values.device)
+        luck = bits.random_(-(2**63), None).view(torch.int16)[:size].view(shape)[here]
         keep = luck >= int((self.rate - 0.5) * 2**16)
         return values * keep.to(values.dtype).mul_(1 / (1 - self.rate))

@@ -12,6 +12,7 @@ from ktray.data.attempts import Attempts
 from ktray.data.batches import Batch, Block, to_device
 from ktray.data.windows import Windowing, Windows
 from ktray.models.base import Model
+from ktray.models.dropout import Dropout
 from ktray.training.probes import after_a_miss, flip_pairs, probe_batch
 from ktray.training.settings import RunSettings
 from ktray.training.targets import targets
@@ -54,11 +55,9 @@ def batch_loss(
     if weights.monotonic:
         loss = loss + weights.monotonic / team.size * _monotonic(model, material, skills, team.device, rng)
     wavy = weights.waviness_l1 or weights.waviness_l2
-    drawn = rng.integers(1, skills + 1, (len(rows), WAVINESS_SKILLS))[team.share] if wavy else None
-    if team.rank >= len(rows):
-        return loss
+    share, block = _own_share(model, windows, team)
+    drawn = rng.integers(1, skills + 1, (len(rows), WAVINESS_SKILLS))[share] if wavy else None
 
-    block = Block.of(windows[team.share])
     batch = block.batch(material.attempts, team.device)
     weight = to_device(block.scored / windows.answers, team.device, torch.float)  # [B, T + 1]
     target = to_device(material.targets[block.attempt], team.device, torch.float)
@@ -74,6 +73,16 @@ def batch_loss(
         waviness = weights.waviness_l1 * change.abs() + weights.waviness_l2 * change.square()
         loss = loss + (waviness.mean(2) * weight[:, 2:]).sum()
     return loss
+
+
+def _own_share(model: Model, windows: Windows, team: Team) -> tuple[slice, Block]:
+    """This member's rows of a batch, padded and dropped out as they would be in the whole."""
+    is_spare = team.rank >= len(windows)  # It works on the first row, which then counts for nothing.
+    share, whole = slice(0, 1) if is_spare else team.share, Block.of(windows)
+    for module in model.modules() if team.size > 1 else ():
+        if isinstance(module, Dropout):
+            module.part_of = len(windows), share
+    return share, Block(whole.attempt[share], whole.scored[share] & (not is_spare))
 
 
 def _reconstruction(model: Model, batch: Batch, weight: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class Trainer:
         self._validated = self.valid.position > 0
         self._valid_targets = targets(self.valid, self.settings)[self._validated]
 
-        self._seed_epoch("start", 0, rank=0)
+        self._seed_epoch("start", 0)
         self.model = build_model(
             self.settings.model, len(self.skills), len(self.items), spec.recipe.model_code
         )
@@ -174,8 +174,8 @@ class Trainer:
             raise Diverged(f"diverged after {self.epochs} epochs; try a lower learning rate")
         return float(loss)
 
-    def _seed_epoch(self, phase: str, epoch: int, rank: int | None = None) -> np.random.Generator:
+    def _seed_epoch(self, phase: str, epoch: int) -> np.random.Generator:
         """From the seed and fold alone, so variants are paired and nothing hangs on the test students."""
         rng = np.random.default_rng([self.spec.seed, self.spec.fold, epoch, *phase.encode()])
-        torch.manual_seed(int(rng.integers(2**62)) + (self.team.rank if rank is None else rank))
+        torch.manual_seed(int(rng.integers(2**62)))
         return rng

@@ -65,10 +65,7 @@ class Updater:
         with torch.autocast(self.team.device.type, torch.bfloat16, self._in_bfloat16, cache_enabled=False):
             loss = batch_loss(self.model, material, rows, self._skills, self.team, rng)
         total = loss + self.model.penalty() / (len(material.attempts) * self.team.size)
-        if total.requires_grad:
-            gradients = torch.autograd.grad(total, self.weights, materialize_grads=True)
-        else:  # This member's share of a small batch is empty, or the model has no weights.
-            gradients = tuple(torch.zeros_like(weight) for weight in self.weights)
+        gradients = torch.autograd.grad(total, self.weights, materialize_grads=True) if self.weights else ()
         return self.team.add_up([*gradients, loss.detach()])
 
 

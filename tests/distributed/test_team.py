@@ -19,7 +19,7 @@ from ktray.training.team import Team
 from ktray.training.trainer import Trainer
 
 CPU = torch.device("cpu")
-SMALL = {"model.hidden_size": 16, "model.dropout": 0.0, "train.precision": "float32", "sequence_length": 20}
+SMALL = {"model.hidden_size": 16, "model.dropout": 0.3, "train.precision": "float32", "sequence_length": 20}
 EXTRA_LOSSES = {"loss.monotonic": 0.5, "loss.reconstruction": 0.1, "loss.waviness_l2": 1.0}
 
 
