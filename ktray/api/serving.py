@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ktray.data.attempts import Attempts
-from ktray.data.load import open_log
+from ktray.data.load import open_log_like
+from ktray.data.logs import Log
 from ktray.errors import UserError
 from ktray.results.predictions import predictions_table
 from ktray.serving.loading import open_model
@@ -39,13 +40,13 @@ class TrainedModel:
 
     def read(self, log: Any, **options: Any) -> "Reading":
         """The log as this model sees it, to ask several things of it."""
-        return Reading(self._predictor, open_log(log, **options).attempts)
+        return Reading(self._predictor, open_log_like(log, self._predictor.card.reading, options))
 
     def predict(self, log: Any, **options: Any) -> "pd.DataFrame":
-        """A probability for every attempt. `attrs["new_skills"]` lists the skills that training never saw."""
+        """A probability for every attempt. `attrs` has the `new_skills`, and any `warnings` on the log."""
         reading = self.read(log, **options)
         frame = reading.predictions().to_pandas()
-        frame.attrs["new_skills"] = reading.new_skills
+        frame.attrs = {"new_skills": reading.new_skills, "warnings": reading.warnings}
         return frame
 
     def mastery(self, log: Any, **options: Any) -> "pd.DataFrame":
@@ -63,11 +64,11 @@ class TrainedModel:
 @dataclass(frozen=True)
 class Reading:
     predictor: Predictor
-    log: Attempts
+    log: Log
 
     @cached_property
     def attempts(self) -> Attempts:
-        return self.predictor.coded(self.log)
+        return self.predictor.coded(self.log.attempts)
 
     @property
     def new_skills(self) -> list[str]:
@@ -78,6 +79,20 @@ class Reading:
         """How many attempts have one."""
         is_new = self.attempts.skill_sets.max(axis=1) > len(self.predictor.card.skills)
         return int(is_new[self.attempts.skill_set].sum())
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        if dropped := self.log.counts.dropped:
+            warnings.append(
+                f"{dropped:,} attempts with no outcome or no skill are left out. "
+                "To ask what a student will do next, use mastery"
+            )
+        if self.predictor.card.items and not self.log.attempts.items:
+            warnings.append(
+                "the training log had items and this one has none, so each counts as an average item"
+            )
+        return warnings
 
     def predictions(self) -> pa.Table:
         return predictions_table(self.attempts, self.predictor.probabilities(self.attempts))

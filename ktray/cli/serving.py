@@ -53,7 +53,7 @@ def predict(
 
     model = load_model(folder, trust_code=trust_code)
     reading = model.read(log, **options)
-    for warning in model.warnings:
+    for warning in (*model.warnings, *reading.warnings):
         print(f"warning: {warning}", file=sys.stderr)
     if picture and student is not None:
         reading.save_picture(student, Path(picture).expanduser())
@@ -62,6 +62,6 @@ def predict(
     if out:
         write_table(reading.predictions(), out)
     print(f"model       {model.settings['model.type']}, from {model.location}")
-    print(f"log         {len(reading.log):,} attempts by {len(reading.log.students):,} students")
+    print(f"log         {len(reading.attempts):,} attempts by {len(reading.attempts.students):,} students")
     print(f"new skills  {len(reading.new_skills):,}, in {reading.on_new_skills:,} attempts")
     print(f"wrote       {', '.join(filter(None, [out, mastery, picture]))}")

@@ -1,9 +1,9 @@
 """Attempts together with the split of their students."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Dataset:
     attempts: Attempts
     role: np.ndarray  # [S] TEST, ALWAYS_TRAIN, or the fold (from 1) that validates on this student
     warnings: tuple[str, ...] = ()  # what anyone who reads a score on this data must be told
+    reading: dict[str, Any] = field(default_factory=dict)  # the `DataSource` options that its file needed
 
     @property
     def folds(self) -> int:

@@ -1,6 +1,7 @@
 """A `DataSource` becomes a `Dataset`."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,21 @@ def open_log(data: Any, **options: Any) -> Log:
     return load_log(*source_of(data, options))
 
 
+def open_log_like(data: Any, reading: dict[str, Any], options: dict[str, Any]) -> Log:
+    """Read as a model's training log was, with `options` on top, unless this log is laid out another way."""
+    columns = reading.get("columns", {}) | options.get("columns", {})
+    try:
+        log = open_log(data, **reading | options | {"columns": columns})
+    except UserError:
+        if not reading:
+            raise
+        return open_log(data, **options)
+    if "pass_mark" in reading and not log.attempts.correct.any():  # Its scores may be 0 and 1 already.
+        with suppress(UserError):
+            return open_log(data, **reading | {"pass_mark": None} | options | {"columns": columns})
+    return log
+
+
 def source_of(data: Any, options: dict[str, Any]) -> tuple[DataSource, Any]:
     """The source, and the data frame if `data` is one."""
     options = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in options.items()}
@@ -61,7 +77,9 @@ def dataset_of(log: Log, findings: list[Finding], source: DataSource) -> Dataset
             f"{Path(test.name).name}: {finding.message}" for finding in audit(test) if finding.serious
         ]
     dataset = split_log(name, log, test, source)
-    return replace(dataset, warnings=(*warnings, *dataset.warnings))
+    reading = source.model_dump(exclude_defaults=True, exclude={"path", "test", *_SPLIT_KEYS})
+    reading.get("columns", {}).pop("fold", None)
+    return replace(dataset, warnings=(*warnings, *dataset.warnings), reading=reading)
 
 
 def _from_catalog(source: DataSource) -> Dataset:

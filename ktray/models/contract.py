@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ktray.data.batches import Batch
 from ktray.errors import UserError
@@ -57,6 +58,9 @@ def find_problem(model: Model) -> str | None:
         cut = Batch(skills[:, : step + 1], items[:, : step + 1], correct[:, : step + 1], skills, items, seen)
         if _differ(model(cut.asking_only(seen[:, step])), logits[:, step, None]):
             return "must answer each question from the attempts it has seen alone, whatever else is asked"
+    wider = pad(skills, (0, 1))
+    if _differ(model(replace(batch, skills=wider[:, :-1], asked_skills=wider)), logits):
+        return "must ignore the zeros that pad an attempt's skills, as ktray.SkillEmbedding does"
     others = torch.arange(ROWS)[:, None] > 0
     if _differ(model(replace(batch, correct=torch.where(others, 1 - correct, correct)))[0], logits[0]):
         return "lets one student's answers change the predictions for another in the same batch"

@@ -28,7 +28,10 @@ DEFAULT_MODEL = "ratchet"
 def settings_class(name: str, code: Code | None = None) -> type[ModelSettings]:
     """`code` is the user's file, where `name` is `FILE.py:Class`."""
     if code is not None:
-        return _user_class(code).Settings
+        own = _user_class(code).Settings
+        if not (isinstance(own, type) and issubclass(own, ModelSettings)):
+            raise UserError(f"{code.reference}.Settings must be a subclass of ktray.ModelSettings")
+        return own
     if name not in MODELS:
         hint = "its file was not given" if is_reference(name) else suggest(name, [*MODELS, "FILE.py:Class"])
         raise UserError(f"unknown model {name!r}; {hint}")

@@ -48,7 +48,7 @@ class Code:
             raise UserError(f"{self.file} defines no {self.name!r}")
         return getattr(module, self.name)
 
-    def explain(self, error: Exception) -> UserError:
+    def explain(self, error: BaseException) -> UserError:
         """An error raised by this code, as one line that says where."""
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == self.file]
         where = f"{self.file}, line {lines[-1]}" if lines else self.file

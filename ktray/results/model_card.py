@@ -1,5 +1,7 @@
 """A saved model is its weights in safetensors, and this card in JSON. Nothing is pickled."""
 
+from typing import Any
+
 from ktray.results.schema import FORMAT_VERSION, Record, Value
 
 WEIGHTS = "model.safetensors"
@@ -13,4 +15,5 @@ class ModelCard(Record):
     skills: list[str]  # in the order of their codes
     items: list[str]
     skill_labels: dict[str, str] = {}
+    reading: dict[str, Any] = {}  # the keys of `data:` that said how to read the training log
     warnings: list[str] = []  # about the data it was trained on

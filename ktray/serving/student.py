@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from ktray.data.batches import Batch, to_device
+from ktray.data.logs.cells import clean
+from ktray.data.logs.typed import cell_text
 from ktray.errors import UserError
 from ktray.serving.predictor import Predictor
 from ktray.training.inference import probabilities
@@ -29,10 +31,10 @@ class Student:
 
     def answer(self, skills: Skills, correct: bool | int, item: Name | None = None) -> None:
         """Record an attempt on one skill or several."""
-        if correct not in (0, 1):
+        if _name(correct) not in ("0", "1", "False", "True"):
             raise UserError(f"correct should be True or False, not {correct!r}")
         codes = self._codes(skills, self._new_skills)
-        self._recent.append((codes, self._items.get(str(item), 0) if item is not None else 0, bool(correct)))
+        self._recent.append((codes, self._items.get(_name(item), 0), bool(correct)))
         self.attempts += 1
 
     @torch.inference_mode()
@@ -40,7 +42,7 @@ class Student:
         """That the next answer, on these skills, is right."""
         history = self._history()
         asked = history.seen.new_tensor([[self._codes(skills, dict(self._new_skills))]])
-        asked_item = history.seen.new_tensor([[self._items.get(str(item), 0) if item is not None else 0]])
+        asked_item = history.seen.new_tensor([[self._items.get(_name(item), 0)]])
         return float(
             probabilities(self._predictor.network(history.asking(asked, asked_item, history.seen)))[0, 0]
         )
@@ -52,14 +54,12 @@ class Student:
         return dict(zip(skills, values[0].tolist(), strict=True))
 
     def _codes(self, skills: Skills, new: dict[str, int]) -> list[int]:
-        names = [skills] if isinstance(skills, str) or not isinstance(skills, Iterable) else list(skills)
+        given = [skills] if isinstance(skills, str) or not isinstance(skills, Iterable) else skills
+        names = list(dict.fromkeys(filter(None, map(_name, given))))
         if not names:
             raise UserError("an attempt needs at least one skill")
         known = self._known_skills
-        return [
-            known.get(name) or new.setdefault(name, len(known) + len(new) + 1)
-            for name in dict.fromkeys(map(str, names))
-        ]
+        return [known.get(name) or new.setdefault(name, len(known) + len(new) + 1) for name in names]
 
     def _history(self) -> Batch:
         """With no question yet, apart from how much it has `seen`."""
@@ -72,3 +72,8 @@ class Student:
             for values in (padded, items, correct, [seen])
         )
         return Batch(skills, item, answers.float(), skills[:, :1], item[:, :1], after)
+
+
+def _name(value: object) -> str:
+    """As the reader of a data frame spells it: 3.0 is "3", and a missing value is empty."""
+    return "" if str(value) in ("<NA>", "NaT") else clean(cell_text(value))

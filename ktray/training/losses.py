@@ -1,5 +1,7 @@
 """The loss of one batch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,7 +55,9 @@ def batch_loss(
     loss = torch.zeros((), device=team.device)
     # Every member draws everything, so that their generators stay in step.
     if weights.monotonic:
-        loss = loss + weights.monotonic / team.size * _monotonic(model, material, skills, team.device, rng)
+        with _without_dropout(model):  # The two of a pair must differ only in their answers.
+            hinge = _monotonic(model, material, skills, team.device, rng)
+        loss = loss + weights.monotonic / team.size * hinge
     wavy = weights.waviness_l1 or weights.waviness_l2
     share, block = _own_share(model, windows, team)
     drawn = rng.integers(1, skills + 1, (len(rows), WAVINESS_SKILLS))[share] if wavy else None
@@ -106,8 +110,6 @@ def _monotonic(
 
     Some pairs are probes, of any length up to twice the measured one; the others are real histories.
     """
-    was_training = model.training
-    _set_dropout(model, False)  # The two of a pair must differ only in their answers.
     length = int(rng.integers(1, 2 * material.settings.probe.length + 1))
     fewer = rng.integers(length, size=MONOTONIC_PAIRS)
     more = rng.integers(fewer + 1, length + 1)
@@ -120,11 +122,19 @@ def _monotonic(
         drawn = material.after_a_miss[rng.integers(len(material.after_a_miss), size=MONOTONIC_PAIRS)]
         before, after, _ = flip_pairs(material.attempts, drawn, device)
         loss = loss + (MARGIN + model(before).float() - model(after).float()).relu().mean()
-    model.train(was_training)
     return loss
 
 
-def _set_dropout(model: Model, on: bool) -> None:
-    for module in model.modules():
-        # cuDNN's recurrent layers have a backward pass only in training mode.
-        module.training = on or isinstance(module, torch.nn.RNNBase)
+@contextmanager
+def _without_dropout(model: Model) -> Iterator[None]:
+    """Recurrent layers stay in training mode, the only one in which cuDNN has a backward pass."""
+    rates = {layer: layer.dropout for layer in model.modules() if isinstance(layer, torch.nn.RNNBase)}
+    model.eval()
+    for layer in rates:
+        layer.train().dropout = 0.0
+    try:
+        yield
+    finally:
+        model.train()
+        for layer, rate in rates.items():
+            layer.dropout = rate

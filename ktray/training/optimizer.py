@@ -1,5 +1,7 @@
 """Weight updates, and a running average of the weights."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
@@ -51,8 +53,8 @@ class Optimizer:
 
 
 @torch.no_grad()
-def move_towards(targets: list[Tensor], sources: list[Tensor], share: float = 1.0) -> None:
+def move_towards(targets: Sequence[Tensor], sources: Sequence[Tensor], share: float = 1.0) -> None:
     if targets and share < 1:
-        torch._foreach_lerp_(targets, sources, share)
+        torch._foreach_lerp_(list(targets), list(sources), share)
     elif targets:
-        torch._foreach_copy_(targets, sources)
+        torch._foreach_copy_(list(targets), list(sources))

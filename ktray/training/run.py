@@ -11,7 +11,8 @@ import torch
 
 import ktray
 from ktray.data.dataset import Dataset
-from ktray.errors import StorageError
+from ktray.errors import KtrayError, StorageError
+from ktray.models.user_code import Code
 from ktray.results.folder import CHECKPOINT, ResultFolder, run_path
 from ktray.results.schema import Epoch, RunRecord, Scores, Status
 from ktray.training.checkpoint import dump_checkpoint, restore_checkpoint
@@ -51,17 +52,19 @@ def execute(
         # All members diverge together. Any other error may be a lost member, and the team is tried again.
         if team.size > 1 and not isinstance(error, Diverged):
             raise
-        record, files = spec.record("failed", reason=failure_reason(error)), {}
+        record, files = spec.record("failed", reason=failure_reason(error, spec.recipe.model_code)), {}
     if team.leads:
         folder.write_run(record, files)
     return record
 
 
-def failure_reason(error: BaseException) -> str:
+def failure_reason(error: BaseException, code: Code | None = None) -> str:
     text = (str(error).strip().splitlines() or [""])[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
         return f"out of memory: {text}"
-    return text if isinstance(error, Diverged | ktray.KtrayError) else f"{type(error).__name__}: {text}"
+    if isinstance(error, Diverged | KtrayError):
+        return text
+    return f"{type(error).__name__}: {text}" if code is None else str(code.explain(error)).splitlines()[0]
 
 
 class _Job:
@@ -90,7 +93,7 @@ class _Job:
             scores = Scores.model_validate(validation_scores(self.trainer))
             return self._record("pruned", scores=scores), {CHECKPOINT: self._checkpoint()}
         started = time.perf_counter()
-        outcome = score_run(self.trainer, self.dataset.warnings)
+        outcome = score_run(self.trainer, self.dataset)
         seconds = time.perf_counter() - started
         record = self._record("done", scores=outcome.scores, reason=outcome.reason, scoring_seconds=seconds)
         return record, outcome.files

@@ -8,6 +8,7 @@ import pyarrow as pa
 import safetensors.torch
 
 from ktray import metrics
+from ktray.data.dataset import Dataset
 from ktray.results.folder import PREDICTIONS, SKILLS, parquet_bytes
 from ktray.results.model_card import CARD, CODE, WEIGHTS, ModelCard
 from ktray.results.predictions import predictions_table
@@ -35,7 +36,7 @@ def validation_scores(trainer: Trainer) -> dict[str, float | None]:
     return trainer.validate(trainer.best)
 
 
-def score_run(trainer: Trainer, warnings: tuple[str, ...]) -> Outcome:
+def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
     model, test, settings, device = trainer.best, trainer.test, trainer.settings, trainer.team.device
     probability, target = (
         predict(model, test, settings.scoring_windows, trainer.team),
@@ -59,7 +60,7 @@ def score_run(trainer: Trainer, warnings: tuple[str, ...]) -> Outcome:
         | {"n_test": scored.sum(), "n_skills": len(skills["skill"]), "inversion_rate": defined(inversions)}
         | {"r1": skills["rises"].mean(), "r1_count": skills["rises"].sum(), "r2": skills["ndcg"].mean()}
     )
-    files = _model_files(trainer, warnings) | {
+    files = _model_files(trainer, dataset) | {
         PREDICTIONS: parquet_bytes(predictions.filter(scored)),
         SKILLS: parquet_bytes(pa.table(skills, SKILLS_SCHEMA)),
     }
@@ -73,7 +74,9 @@ def _by_skill(trainer: Trainer, label: np.ndarray, probability: np.ndarray) -> d
     if settings.cold_start.skill is not None:
         codes = codes[[test.skills.index(str(settings.cold_start.skill))]]
     names = [test.skills[code - 1] for code in codes]
-    logits = probe_curves(trainer.best, codes, settings.probe.length, trainer.team.device).cpu()
+    # Alone in a history, one skill that training never saw is like any other.
+    probed, row = np.unique(codes.clip(max=len(trainer.skills) + 1), return_inverse=True)
+    logits = probe_curves(trainer.best, probed, settings.probe.length, trainer.team.device).cpu()[row]
     attempt, skill = test.skill_pairs()
     scored, groups = test.position[attempt] > 0, len(test.skills) + 1
     attempt, skill = attempt[scored], skill[scored]
@@ -91,14 +94,15 @@ def _by_skill(trainer: Trainer, label: np.ndarray, probability: np.ndarray) -> d
     }
 
 
-def _model_files(trainer: Trainer, warnings: tuple[str, ...]) -> dict[str, bytes]:
+def _model_files(trainer: Trainer, dataset: Dataset) -> dict[str, bytes]:
     recipe, labels = trainer.spec.recipe, trainer.train.skill_labels
     card = ModelCard(
         settings=recipe.flat,
         skills=trainer.skills,
         items=trainer.items,
         skill_labels={skill: labels[skill] for skill in trainer.skills if skill in labels},
-        warnings=list(warnings),
+        reading=dataset.reading,
+        warnings=list(dataset.warnings),
     )
     weights = {name: tensor.cpu().contiguous().clone() for name, tensor in trainer.best.state_dict().items()}
     files = {WEIGHTS: safetensors.torch.save(weights), CARD: card.model_dump_json().encode()}

@@ -13,7 +13,7 @@ from ktray.data.attempts import Attempts
 from ktray.errors import UserError, suggest
 from ktray.models.table import DEFAULT_MODEL, settings_class
 from ktray.models.user_code import Code, is_reference
-from ktray.results.schema import RunRecord, Status
+from ktray.results.schema import RunRecord, Status, Value
 from ktray.settings import Settings, nest
 from ktray.training.own_prior import read_prior
 from ktray.training.settings import RunSettings
@@ -108,8 +108,13 @@ def parse_settings(dotted: Mapping[str, Any], code: Code | None = None) -> RunSe
             problem = f"{name} has no such setting" if key.startswith("model.") else "unknown setting"
             group = [other for other in known if other.split(".")[0] == key.split(".")[0]]
             raise SettingError(key, f"{problem}; {suggest(key, group or known)}")
-    nested = nest({**model_class.defaults, **dotted, "model.type": name})
+    # A user's code was checked in float32, and may not be written for anything else.
+    defaults = ({"train.precision": "float32"} if code else {}) | model_class.defaults
+    nested = nest({**defaults, **dotted, "model.type": name})
     model = checked(model_class, nested.pop("model"), "model.")
+    for key, value in model.flat().items():
+        if not isinstance(value, Value):  # Each is a column of the tables.
+            raise SettingError(f"model.{key}", f"must be a number, text, true, false or null, not {value!r}")
     return checked(RunSettings, nested | {"model": model})
 
 

@@ -57,14 +57,12 @@ class Trainer:
         self._averaged, self.best = (copy.deepcopy(self.model).to(team.device).eval() for _ in range(2))
         self.model.to(team.device)
         self.updater = Updater(self.model, self.settings, len(self.skills), team)
-        self._live, self._average, self._best = (
-            list(model.state_dict().values()) for model in (self.model, self._averaged, self.best)
-        )
 
     @property
     def tensors(self) -> list[Tensor]:
         """Everything that changes, in a fixed order."""
-        return [*self._live, *self._average, *self._best, *self.updater.state]
+        models = self.model, self._averaged, self.best
+        return [*(tensor for model in models for tensor in model.state_dict().values()), *self.updater.state]
 
     @property
     def epochs(self) -> int:
@@ -73,7 +71,8 @@ class Trainer:
     @property
     def next_phase(self) -> Literal["pretrain", "train"] | None:
         pretrain = self.settings.pretrain
-        prior_left = pretrain.when != "during" and self.progress.pretrained < pretrain.epochs
+        is_mixed_in = pretrain.when == "during" and len(self.train) > 0
+        prior_left = not is_mixed_in and self.progress.pretrained < pretrain.epochs
         if prior_left and (pretrain.when == "before" or self._has_stopped):
             return "pretrain"
         return None if self._has_stopped else "train"
@@ -102,7 +101,7 @@ class Trainer:
     def _pretrain_epoch(self) -> None:
         started, progress = time.perf_counter(), self.progress
         if not progress.pretrained:
-            move_towards(self._live, self._best)
+            _copy(self.best, self.model)
             self.updater.optimizer.reset()
         steps = self._prior_steps(rng := self._seed_epoch("pretrain", progress.pretrained))
         # A falling rate within the last epoch leaves less of the last batches' noise in the weights.
@@ -111,30 +110,38 @@ class Trainer:
         paced = zip(steps, rates.tolist(), strict=True)
         self._finite([self.updater.step(*step, rate, rng, real=False) for step, rate in paced])
         progress.pretrained += 1
-        move_towards(self._best, self._live)
+        _copy(self.model, self.best)
         progress.pretrain_seconds += time.perf_counter() - started
 
     def _train_epoch(self) -> None:
         started, progress, train = time.perf_counter(), self.progress, self.settings.train
         if not self.epochs:
-            self.updater.drop_anchor()
-            self.updater.optimizer.reset()
-            with torch.no_grad():
-                self.model.warm_start(self.train)
+            self._begin_real_data()
         steps = self._real_steps(rng := self._seed_epoch("train", self.epochs))
         span = max(1.0, train.average * len(steps))
         if self.settings.pretrain.when == "during" and self.epochs < self.settings.pretrain.epochs:
             steps += self._prior_steps(rng)
             steps = [steps[n] for n in rng.permutation(len(steps))]
-        losses = []
+        losses, average, live = [], [*self._averaged.parameters()], [*self.model.parameters()]
         for material, rows in steps:
             real = material is self.material
             loss = self.updater.step(material, rows, train.learning_rate, rng, real=real)
             losses += [loss] if real else []
             progress.steps += 1
             # Early on, the average spans only the latest quarter of the steps, so it doesn't trail behind.
-            move_towards(self._average, self._live, 1 / min(span, 1 + progress.steps // 4))
+            move_towards(average, live, 1 / min(span, 1 + progress.steps // 4))
+        move_towards([*self._averaged.buffers()], [*self.model.buffers()])
         self._finish_epoch(self._finite(losses), started)
+
+    def _begin_real_data(self) -> None:
+        self.updater.drop_anchor()
+        self.updater.optimizer.reset()
+        warm = copy.deepcopy(
+            self.model
+        )  # `warm_start` may swap tensors, and the optimizer holds the old ones.
+        with torch.no_grad():
+            warm.warm_start(self.train)
+        _copy(warm, self.model)
 
     def _finish_epoch(self, train_loss: float, started: float) -> None:
         valid = self.validate(self._averaged)
@@ -146,7 +153,7 @@ class Trainer:
         epoch = Epoch(epoch=self.epochs + 1, seconds=seconds, train_loss=train_loss, r1=r1, r2=r2, **valid)
         self.progress.add(epoch, self.settings.train.min_gain)
         if self.progress.best_epoch == self.epochs:
-            move_towards(self._best, self._average)
+            _copy(self._averaged, self.best)
 
     def _real_steps(self, rng: np.random.Generator) -> list[Step]:
         windows, train = self.material.windows, self.settings.train
@@ -179,3 +186,7 @@ class Trainer:
         rng = np.random.default_rng([self.spec.seed, self.spec.fold, epoch, *phase.encode()])
         torch.manual_seed(int(rng.integers(2**62)))
         return rng
+
+
+def _copy(source: Model, target: Model) -> None:
+    target.load_state_dict(source.state_dict())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import ktray
 
@@ -38,6 +39,13 @@ def test_the_manuals_model_is_swept_and_used(tmp_path, ktray_cli):
             "batch.when_asked(states - states.mean(0))",
             "another in the same batch",
         ),
+        (
+            "self.questions(batch.asked_skills)",
+            "self.questions(batch.asked_skills[..., -1:])",
+            "zeros that pad",
+        ),
+        ("(ktray.ModelSettings)", "", "subclass of ktray.ModelSettings"),
+        ("int = 32", "list[int] = [8]", "model.hidden_size: must be a number"),
         ("[..., 0]", "", r"shape \[B, A\]"),
         ("nn.ReLU()", "nn.Relu()", "gru.py, line 18: AttributeError"),
         ("(ktray.Model)", "(nn.Module)", "subclass of ktray.Model"),
@@ -66,3 +74,34 @@ def test_code_that_came_with_a_folder_runs_only_when_trusted(tmp_path):
     assert not ran.exists()
     ktray.load_model(results, trust_code=True)
     assert ran.exists()
+
+
+OWN_WAYS = """
+import torch, ktray
+
+class SmallGRU(ktray.Model):
+    def __init__(self, settings, skills, items):
+        super().__init__(settings, skills, items)
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.register_buffer("flags", torch.ones(3, dtype=torch.bool))
+        self.register_buffer("mask", torch.tensor([0, -torch.inf]))
+
+    def warm_start(self, train):
+        self.weight.data = torch.tensor(3.0)
+
+    def forward(self, batch):
+        return self.weight * self.mask.softmax(0)[0] + torch.zeros(LONGEST)[batch.seen]
+"""
+
+
+def test_buffers_of_any_kind_and_a_rebinding_warm_start_reach_the_saved_model(tmp_path):
+    results = train(tmp_path, OWN_WAYS.replace("LONGEST", "201"))
+    assert 0.94 < ktray.load_model(results).student().probability("1") < torch.tensor(3.0).sigmoid()
+
+
+def test_an_error_in_training_names_the_users_line(tmp_path):
+    assert (
+        train(tmp_path, OWN_WAYS.replace("LONGEST", "13"))
+        .runs.reason[0]
+        .startswith("gru.py, line 15: IndexError")
+    )

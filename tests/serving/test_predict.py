@@ -122,3 +122,35 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
     assert (tmp_path / "student.png").exists()
+
+
+def test_a_log_is_read_as_the_training_log_was_unless_it_is_laid_out_another_way(tmp_path):
+    own = LOG.assign(skills=LOG.skills.map("/".join), correct=LOG.correct * 50 + 30).rename(
+        columns={"item": "Aufgabe"}
+    )
+    own.to_csv(tmp_path / "own.csv", index=False)
+    reading = {"columns": {"item": "Aufgabe"}, "skill_separator": "/", "pass_mark": 60}
+    ktray.train(SHORT | {"data": {"path": str(tmp_path / "own.csv"), **reading}}, out=tmp_path / "out")
+    expected = ktray.predict(tmp_path / "out", LOG)
+    assert expected.correct.sum() == LOG.correct.sum() and expected.attrs["new_skills"] == []
+    for log in (tmp_path / "own.csv", own.assign(correct=LOG.correct)):
+        pd.testing.assert_frame_equal(ktray.predict(tmp_path / "out", log), expected)
+
+
+def test_what_a_log_lacks_is_said(default_folder):
+    log = pd.DataFrame({"student": "a", "skill": "k1", "correct": [1, 0, None]})
+    dropped, no_items = ktray.predict(default_folder, log).attrs["warnings"]
+    assert dropped.startswith("1 attempts with no outcome") and "items" in no_items
+
+
+def test_a_student_takes_ids_as_a_data_frame_holds_them(tmp_path):
+    model = ktray.load_model(ktray.train(SHORT, data="simulated-course1", out=tmp_path))
+    student = model.student()
+    student.answer(3.0, np.True_, item=np.nan)
+    assert (
+        student.probability(np.int64(3)) == student.probability("3")
+        and list(student.mastery()) == model.skills
+    )
+    for skill, correct in [(None, 1), ("3", pd.NA), ("3", 0.5)]:
+        with pytest.raises(ktray.UserError):
+            student.answer(skill, correct)

@@ -67,3 +67,12 @@ def test_knowledge_state_is_scored_as_mastered_or_not(tmp_path):
     mastered = (knowledge_state(test) >= 0.7 - 1e-9)[test.position > 0].mean()
     assert record.scores.test_majority_rate == pytest.approx(max(mastered, 1 - mastered))
     assert record.scores.test_auc > 0.65
+
+
+@pytest.mark.parametrize("when", ["during", "after"])
+def test_with_no_learners_pretraining_runs_whenever_it_was_meant_to(when, tmp_path):
+    prior = {"pretrain.prior": "students", "pretrain.epochs": 2, "pretrain.when": when}
+    assert (
+        run(DATA, {"model.type": "logistic", "cold_start.learners": 0} | prior, tmp_path).scores.test_auc
+        > 0.6
+    )

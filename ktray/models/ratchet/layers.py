@@ -53,7 +53,8 @@ class RisingLSTM(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         start = inputs.new_zeros(1, len(inputs), len(self.bias) // 4)
         weights = [self.from_input(), self.from_state(), self.bias, torch.zeros_like(self.bias)]
-        return torch.lstm(inputs, (start, start), weights, True, 1, 0.0, self.training, False, True)[0]
+        needs_backward = torch.is_grad_enabled()  # cuDNN has a backward pass only in training mode.
+        return torch.lstm(inputs, (start, start), weights, True, 1, 0.0, needs_backward, False, True)[0]
 
 
 class RisingReadout(nn.Module):
