@@ -74,14 +74,16 @@ class Plan:
         self._searched = space.searched
         # Every setting is checked before any data is read, which may take long.
         setups = [(point, self._setups_at(point)) for point in self._points()]
-        for setup in (setup for _, at_point in setups for setup in at_point):
+        every_setup = [setup for _, at_point in setups for setup in at_point]
+        for setup in every_setup:
             self._load(setup, frame)
         self._name_datasets()
-        self._preflight([setup for _, at_point in setups for setup in at_point])
+        self._preflight(every_setup)
         if space.is_sampled:
             self._add_arms(setups)
         else:
             self._add_grid([at_point for _, at_point in setups])
+        self._check_pretraining(every_setup)
 
     @property
     def name(self) -> str:
@@ -187,6 +189,19 @@ class Plan:
                     preflight.check(spec, self.dataset_of(setup))
                 except UserError as error:
                     raise UserError(f"{self.space.source}: {error}") from error
+
+    def _check_pretraining(self, setups: list[Setup]) -> None:
+        """Whoever describes a prior expects it to be used, unless they set the epochs to 0 themselves."""
+        given = {key: value for key, value in self.space.mentioned.items() if key.startswith("pretrain.")}
+        if (
+            given
+            and "pretrain.epochs" not in given
+            and not any(s.recipe.flat["pretrain.epochs"] for s in setups)
+        ):
+            key = next(iter(given))
+            raise UserError(
+                f"{given[key].where}: {key}: nothing would be pre-trained; add pretrain.epochs, such as 10"
+            )
 
     def _add_arms(self, setups: list[tuple[Point, list[Setup]]]) -> None:
         arms: dict[tuple[str, ...], Arm] = {}

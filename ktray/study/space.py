@@ -41,6 +41,7 @@ class Space:
     variants: list[Variant]
     options: Options
     models: list[Given]  # all that it names, even those that `--set` has displaced
+    mentioned: Values  # every setting that it gives a value anywhere
 
     @property
     def is_sampled(self) -> bool:
@@ -106,6 +107,7 @@ def load_space(
         list(parts.variants.values()),
         _options(steering, document.source),
         models,
+        _mentioned(parts),
     )
     if "samples" in steering and not had_ranges:
         raise UserError(
@@ -206,6 +208,12 @@ def _models(parts: _Parts, source: str, with_default: bool = False) -> list[Give
         models = [Given(DEFAULT_MODEL, source)]
     changed = (variant.changes.get("model.type") for variant in parts.variants.values())
     return models + [model for model in changed if model and model.value is not None]
+
+
+def _mentioned(parts: _Parts) -> Values:
+    options = (option for axis in parts.per_model + parts.axes for option in axis.options)
+    groups = (parts.fixed, *options, *(variant.changes for variant in parts.variants.values()))
+    return {key: given for values in groups for key, given in values.items() if given.value is not None}
 
 
 def _is_option(key: str) -> bool:

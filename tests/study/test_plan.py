@@ -47,6 +47,10 @@ def test_settings_without_effect_collapse(plan_of):
     assert settings(plan, "pretrain.epochs", "pretrain.prior") == [(0, None), (1, "endpoints"), (1, "steps")]
 
 
+def test_a_prior_may_be_switched_off_on_purpose(plan_of):
+    assert settings(plan_of("pretrain: {prior: steps, epochs: 0}"), "pretrain.prior") == [(None,)]
+
+
 def test_values_can_be_given_for_each_model(plan_of):
     plan = plan_of(
         "train.learning_rate: {dkt: 0.5, antm: 0.25}\n"
@@ -156,6 +160,7 @@ MISTAKES = {
     RATE + "{uniform: 3}": "line 3: .*takes two numbers",
     RATE + "{log_uniform: [0.1, 1]}": "line 3: .*did you mean 'loguniform'",
     "train.learning_rate: {uniform: [0.1, 1]}": "line 2: .*under `search:`",
+    "pretrain.prior: students": "line 2: pretrain.prior: nothing would be pre-trained; add pretrain.epochs",
     "samples: 5": "line 2: samples: nothing is sampled",
     "objective: test_auc": "line 2: objective: should be 'valid_auc'",
     "seeds: [1, 1]": "line 2: seeds: lists a value twice",
