@@ -57,10 +57,10 @@ def execute_on_workers(
         try:
             return _fit(work, scaling)
         except TrainingFailedError as error:
-            if reason := _lasting_cause(error):
+            lasting = _lasting_cause(error)
+            reason = lasting or f"lost a worker {TRIES} times: {failure_reason(_causes(error)[0])}"
+            if lasting:
                 break
-    else:
-        reason = f"lost a worker {TRIES} times; it may be running out of memory"
     record = spec.record("failed", reason=reason)
     folder.write_run(record, {})
     return record
@@ -73,18 +73,22 @@ def _fit(work: partial[RunRecord], scaling: ScalingConfig) -> RunRecord:
     with tempfile.TemporaryDirectory(prefix="ktray-train-") as unused:
         run = RunConfig(storage_path=unused, failure_config=failures)
         trainer = TorchTrainer(lambda: work(), torch_config=_Config(), scaling_config=scaling, run_config=run)
-        return trainer.fit().return_value  # type: ignore[return-value]
+        return trainer.fit().return_value  # type: ignore[attr-defined]
 
 
 def _lasting_cause(error: TrainingFailedError) -> str | None:
     """Why the run failed, or None if it only lost a worker."""
     if cause := getattr(error, "controller_failure", None):
         return f"can't start the workers: {failure_reason(cause)}"
-    causes = list(getattr(error, "worker_failures", {}).values())
+    causes = _causes(error)
     for cause in causes:
         if isinstance(cause, StorageError):
             raise cause from None
     return next((str(cause) for cause in causes if isinstance(cause, _OwnError)), None)
+
+
+def _causes(error: TrainingFailedError) -> list[Exception]:
+    return list(getattr(error, "worker_failures", {}).values()) or [error]
 
 
 def _work(
@@ -97,7 +101,7 @@ def _work(
 ) -> RunRecord:
     dataset = ray.get(dataset_ref)
     try:
-        team = _join_team(get_device() if on_gpu else torch.device("cpu"))
+        team = _join_team(get_device() if on_gpu and torch.cuda.is_available() else torch.device("cpu"))
         return execute(spec, dataset, folder, until_epoch=until_epoch, threads=threads, team=team)
     except StorageError:
         raise

@@ -34,7 +34,9 @@ class Net(ktray.Model):
 
 @pytest.fixture(scope="module")
 def dataset():
-    resources = patch.dict(os.environ, RAY_OVERRIDE_RESOURCES='{"CPU": 2, "GPU": 2}')
+    resources = patch.dict(
+        os.environ, RAY_OVERRIDE_RESOURCES='{"CPU": 2, "GPU": 2}', CUDA_VISIBLE_DEVICES="90,91"
+    )
     with resources, ray_session(None, dashboard=True):
         yield load_dataset(DataSource(path="simulated-course1"))
 
@@ -54,35 +56,29 @@ def on_two_workers(spec, dataset, folder, until_epoch=None, gpus=0):
 def test_a_lost_worker_is_tried_again_from_the_checkpoint(dataset, tmp_path):
     doom, folder = tmp_path / "doom", ResultFolder.at(tmp_path / "out")
     spec = spec_with(f"if os.path.exists({str(doom)!r}): os.remove({str(doom)!r}); os._exit(1)", tmp_path)
-    paused = on_two_workers(spec, dataset, folder, until_epoch=1)
+    paused = execute(spec, dataset, folder, until_epoch=1)
     doom.touch()
-    record = on_two_workers(spec, dataset, folder)
+    record = on_two_workers(spec, dataset, folder, until_epoch=2)
 
     assert not doom.exists()
-    assert (paused.status, record.status, len(record.hosts)) == ("pruned", "done", 2)
-    assert record.curve[0] == paused.curve[0]
-    alone = execute(spec, dataset, ResultFolder.at(tmp_path / "alone"))
-    assert record.scores.test_log_loss == pytest.approx(alone.scores.test_log_loss, abs=1e-4)
+    assert (record.status, len(record.curve), len(record.hosts)) == ("pruned", 2, 2)
+    assert record.curve[0] == paused.curve[0]  # its seconds too, so it was not trained again
+    alone = execute(spec, dataset, ResultFolder.at(tmp_path / "alone"), until_epoch=2)
+    assert record.curve[1].train_loss == pytest.approx(alone.curve[1].train_loss, abs=1e-5)
 
 
-def test_one_workers_own_error_fails_the_run_at_the_first_try(dataset, tmp_path):
+def test_a_worker_gets_a_whole_gpu_and_its_own_error_is_not_tried_again(dataset, tmp_path):
     tries, folder = tmp_path / "tries", ResultFolder.at(tmp_path / "out")
-    spec = spec_with(f"print(file=open({str(tries)!r}, 'a'), flush=True); raise RuntimeError('no')", tmp_path)
-    record = on_two_workers(spec, dataset, folder)
-    assert (record.status, record.reason) == ("failed", "RuntimeError: no")
+    note_gpus = f"print(len(ray.get_gpu_ids()), file=open({str(tries)!r}, 'a'), flush=True)"
+    assigned = "ray.get_runtime_context().get_assigned_resources()['GPU']"
+    spec = spec_with(f"{note_gpus}; raise RuntimeError({assigned})", tmp_path)
+    record = on_two_workers(spec, dataset, folder, gpus=0.25)
+    assert (record.status, record.reason) == ("failed", "RuntimeError: 1.0")
     assert folder.run(spec.run_id) == record
-    assert tries.read_text() == "\n"
+    assert tries.read_text() == "1\n"
 
 
 def test_a_storage_error_is_not_blamed_on_the_run(dataset, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StorageError, match="can't write"):
         on_two_workers(spec_with("pass", tmp_path), dataset, ResultFolder.at(tmp_path / "file" / "out"))
-
-
-def test_a_worker_gets_a_whole_gpu_when_a_share_is_asked_for(dataset, tmp_path):
-    spec = spec_with(
-        "raise RuntimeError(ray.get_runtime_context().get_assigned_resources()['GPU'])", tmp_path
-    )
-    record = on_two_workers(spec, dataset, ResultFolder.at(tmp_path / "out"), gpus=0.25)
-    assert record.reason == "RuntimeError: 1.0"
