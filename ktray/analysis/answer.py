@@ -11,7 +11,7 @@ from ktray.analysis.comparison import Difference
 from ktray.analysis.findings import METRICS, Entry, Findings, Group, metric_title, split_by
 from ktray.analysis.formats import signed
 from ktray.results.folder import SKILLS, run_path
-from ktray.results.names import BASELINE, level_text
+from ktray.results.names import level_text, variant_name
 
 HEADLINE = ("test_auc", "test_acc", "r1", "r2", "inversion_rate")
 TOLD = ("test_auc", "r2", "inversion_rate")  # in "what mattered"
@@ -78,7 +78,7 @@ def ranking(group: Group) -> Table:
     entries = list({entry.configuration.config_id: entry for entry in group.ranking}.values())
     columns = {"rank": [_standing(entry) for entry in entries]}
     if any(entry.configuration.variant is not None for entry in group.entries):
-        columns["variant"] = [entry.configuration.variant or BASELINE for entry in entries]
+        columns["variant"] = [variant_name(e.configuration, group.study) or MISSING for e in entries]
     for axis in group.axes:
         columns[axis] = [level_text(axis, e.label[axis]) if axis in e.label else MISSING for e in entries]
     text_columns = len(columns)

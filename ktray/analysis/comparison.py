@@ -67,13 +67,19 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        """Each note once, with the variants it is about unless it is about all."""
-        about: dict[str, dict[str, None]] = {}
-        for row in self.rows:
-            for note in row.notes:
-                about.setdefault(note, {})[row.variant] = None
-        everyone = len({row.variant for row in self.rows})
-        return [n if len(names) == everyone else f"{'; '.join(names)}: {n}" for n, names in about.items()]
+        """Each note once, with the data and the variants it is about unless it is about all."""
+        notes = dict.fromkeys(note for row in self.rows for note in row.notes)
+        return [f"{about}: {note}" if (about := self._about(note)) else note for note in notes]
+
+    def _about(self, note: str) -> str:
+        noted = [row for row in self.rows if note in row.notes]
+        data = dict.fromkeys(row.data for row in noted)
+        variants = dict.fromkeys(row.variant for row in noted)
+        all_variants = all(row.variant in variants for row in self.rows if row.data in data)
+        all_data = all(row.data in data for row in self.rows)
+        return " on ".join(
+            "; ".join(names) for names, every in ((variants, all_variants), (data, all_data)) if not every
+        )
 
 
 class Scored(NamedTuple):

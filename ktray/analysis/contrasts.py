@@ -45,7 +45,9 @@ def variant_contrasts(group: Group) -> list[Contrast]:
 
 
 def axis_contrasts(group: Group, axis: str, baseline: Value) -> list[Contrast]:
-    """Each of an axis's values against `baseline`, with the other axes held equal."""
+    """Each of an axis's values against `baseline`, with the other axes held equal, or else tuned."""
+    if group.sampled:
+        return _tuned_contrasts(group, axis, baseline)
     at_level = split_by(
         [entry for entry in group.grid if axis in entry.label], lambda entry: entry.label[axis]
     )
@@ -89,6 +91,19 @@ def leader_contrasts(group: Group) -> list[Contrast]:
         [
             Contrast(f"rank {entry.rank}", f"rank {leaders[0].rank}", group.title, [Match(entry, leaders[0])])
             for entry in leaders[1 : RUNNERS_UP + 1]
+        ]
+    )
+
+
+def _tuned_contrasts(group: Group, axis: str, baseline: Value) -> list[Contrast]:
+    """Each value's best. Samples that agree on the other axes are a few early draws that escaped pruning."""
+    best = {e.label[axis]: e for e in reversed(group.ranking) if e.rank and axis in e.label}
+    names = {level: f"best {_level_name(axis, level)}" for level in group.levels(axis) if level in best}
+    return _paired(
+        [
+            Contrast(name, names[baseline], group.title, [Match(best[level], best[baseline])])
+            for level, name in names.items()
+            if level != baseline and baseline in best
         ]
     )
 

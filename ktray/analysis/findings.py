@@ -9,8 +9,7 @@ from typing import Any, Self, TypeVar
 from ktray.results.folder import ResultFolder
 from ktray.results.names import label_parts, value_text, variant_name
 from ktray.results.schema import Configuration, RunRecord, Study, Value
-from ktray.results.tables import read_records, scored_answers, summary_table
-from ktray.study.values import RANGES
+from ktray.results.tables import BUDGET, read_records, scored_answers, summary_table
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -118,10 +117,10 @@ class Group:
     def grid(self) -> list[Entry]:
         return [entry for entry in self.searched if entry.done]
 
-    @cached_property
+    @property
     def sampled(self) -> bool:
         """Then configurations that differ in one axis alone met by chance, and both survived pruning."""
-        return _has_range(self.study.space)
+        return self.study.sampled
 
     @cached_property
     def axes(self) -> list[str]:
@@ -138,11 +137,14 @@ class Group:
         return [self.name(entry, axes) or self.full_name(entry) for entry in entries]
 
     def full_name(self, entry: Entry) -> str:
-        return self.name(entry, self.axes) or str(entry.settings.get("model.type", self.study.name))
+        """If nothing sets it apart: its model, and how little data a cold start gave it."""
+        known = {key: entry.settings.get(key) for key in ("model.type", *BUDGET)}
+        told = {key: value for key, value in known.items() if value not in (None, BUDGET.get(key))}
+        return self.name(entry, self.axes) or ", ".join(label_parts(told))
 
     def name(self, entry: Entry, axes: Sequence[str]) -> str:
         """An entry by its variant and its values on these axes."""
-        variant = variant_name(entry.configuration, self.study.configurations)
+        variant = variant_name(entry.configuration, self.study)
         label = {axis: value for axis, value in entry.label.items() if axis in axes}
         return ", ".join(filter(None, [variant, *label_parts(label)]))
 
@@ -176,7 +178,7 @@ class Findings:
 
     @property
     def planned(self) -> int:
-        return len({run_id for c in self.study.configurations for run_id in (*c.run_ids, *c.confirm_run_ids)})
+        return len(self.study.run_ids)
 
 
 def varying(entries: Sequence[Entry]) -> list[str]:
@@ -186,10 +188,6 @@ def varying(entries: Sequence[Entry]) -> list[str]:
         for axis, value in entry.label.items():
             values.setdefault(axis, set()).add(value)
     return [axis for axis, seen in values.items() if len(seen) > 1]
-
-
-def _has_range(section: object) -> bool:
-    return isinstance(section, dict) and any(k in RANGES or _has_range(v) for k, v in section.items())
 
 
 def split_by(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

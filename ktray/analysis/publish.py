@@ -2,9 +2,9 @@
 
 from ktray.analysis.findings import Entry, Findings, Group
 from ktray.analysis.plots.models import featured, probe_curves
-from ktray.analysis.report import MOST_DRAWN, REPORT, Report
+from ktray.analysis.report import MOST_DRAWN, Report
 from ktray.results import tensorboard
-from ktray.results.folder import ResultFolder
+from ktray.results.folder import REPORT, ResultFolder
 
 MOST_MEANS = 20  # so that filtering TensorBoard's runs by `mean` leaves a readable chart
 
@@ -23,7 +23,7 @@ def publish(folder: ResultFolder) -> None:
 
 def _averaged(group: Group) -> set[Entry]:
     """Every variant and baseline, and the best of the rest."""
-    baselines = {entry.configuration.baseline for entry in group.entries}
+    baselines = group.study.baselines
     return {
         entry
         for place, entry in enumerate(group.finished)

@@ -58,15 +58,15 @@ def uncompared_variants(findings: Findings, contrasts: Sequence[Contrast]) -> li
 
 
 def _within(findings: Findings) -> list[Contrast]:
-    is_ablation = any(configuration.variant is not None for configuration in findings.study.configurations)
+    is_ablation = findings.study.is_ablation
     for find in [variant_contrasts] if is_ablation else [grid_contrasts, leader_contrasts]:
         if contrasts := [contrast for group in findings.groups for contrast in find(group)]:
             return contrasts
     if is_ablation:
         raise UserError(f"{_location(findings)}: {uncompared_variants(findings, [])[0]}")
     raise UserError(
-        f"{_location(findings)} has no two finished configurations that scored the same answers; "
-        "add `ablate:` or `search:` to the sweep, or name a second folder"
+        f"{_location(findings)} has no two finished configurations on the same data and target; "
+        "add `ablate:` or search a setting, or name a second folder"
     )
 
 

@@ -16,8 +16,8 @@ from ktray.analysis.formats import cells, difference_text
 from ktray.analysis.plots import models, search
 from ktray.analysis.plots.figure import Figure
 from ktray.analysis.questions import uncompared_variants
+from ktray.results.folder import REPORT
 
-REPORT = "report.html"
 MOST_DRAWN = 6  # groups; a sweep over a hundred skills would otherwise draw a thousand figures
 
 
@@ -96,7 +96,7 @@ class Report:
         return {metric: shares for metric in metrics if (shares := answer.importance(group, metric))}
 
     def _sections(self) -> Iterator[Section]:
-        if len(self.findings.records) > 1:
+        if any(len(group.entries) > 1 for group in self.groups):
             blocks = [Block(group, table=answer.ranking(group)) for group in self.groups]
             yield Section(
                 "Ranking",

@@ -8,10 +8,10 @@ from ktray.analysis.comparison import Comparison
 from ktray.analysis.findings import Findings
 from ktray.analysis.formats import records
 from ktray.analysis.questions import compare_findings
-from ktray.analysis.report import REPORT, Report
+from ktray.analysis.report import Report
 from ktray.api.results import Results
 from ktray.errors import UserError, suggest
-from ktray.results.folder import ResultFolder
+from ktray.results.folder import REPORT, ResultFolder
 from ktray.results.schema import Value
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from ktray.results.schema import RunRecord
 from ktray.study.plan import Plan
 from ktray.study.planner import Planner
 from ktray.study.progress import Listener, Tracker
-from ktray.study.recorder import Recorder, stored_runs
+from ktray.study.recorder import Recorder, keep_earlier, stored_runs
 from ktray.study.space import load_space
 
 if TYPE_CHECKING:
@@ -67,10 +67,13 @@ def prepare(
         raise UserError(f"data should be a catalog name, a file or a data frame, not a {type(data).__name__}")
     name = FRAME_NAME if is_frame else None if data is None else str(data)
     loaded = load_space({} if space is None else space, name, overrides)
-    if single_run:  # under another name, so that it doesn't take the place of the sweep's tables
+    if single_run:
         from_file = not isinstance(space, Mapping | None)
         loaded = replace(loaded.single_run(), name=f"{loaded.name}-train" if from_file else "train")
-    return Plan(loaded, data if is_frame else None)
+    plan = Plan(loaded, data if is_frame else None)
+    if single_run:  # so that by default no model takes the place of another
+        plan.name += f"-{plan.grid[0].specs[0].run_id[:6]}"
+    return plan
 
 
 def location_of(plan: Plan, out: str | Path | None) -> str | Path:
@@ -113,6 +116,10 @@ def _carry_out(plan: Plan, out: str | Path | None, listener: Listener, execute: 
             listener.warn(warning)
     with claim(location_of(plan, out)) as folder:
         planner = Planner(plan, stored_runs(folder))
+        if place := keep_earlier(folder, planner.study()):
+            listener.note(
+                f"The folder held other runs. They stay, and their tables and report are in {place}"
+            )
         recorder, tracker = Recorder(folder, planner), Tracker(planner)
 
         def on_step(records: list[RunRecord]) -> None:

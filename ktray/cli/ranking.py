@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from ktray.api.results import Results
 from ktray.cli.display import describe, plain_console, printable
-from ktray.results.names import value_text, variant_name
+from ktray.results.names import level_text, variant_name
 from ktray.results.schema import Study
 from ktray.results.tables import RUNS, SUMMARY, scored_answers
 
@@ -65,11 +65,11 @@ def _axis_columns(study: Study, rows: list[Row]) -> list[Column]:
     by_id = {c.config_id: c for c in reversed(study.configurations)}
     shown = [by_id[row["config_id"]] for row in rows]
     columns: list[Column] = []
-    if any(c.variant for c in study.configurations):
-        columns.append(("variant", [printable(variant_name(c, study.configurations) or "") for c in shown]))
+    if study.is_ablation:
+        columns.append(("variant", [printable(variant_name(c, study) or "-") for c in shown]))
     for axis in study.axes:
         columns.append(
-            (axis, [printable(value_text(c.label[axis])) if axis in c.label else "-" for c in shown])
+            (axis, [printable(level_text(axis, c.label[axis])) if axis in c.label else "-" for c in shown])
         )
     return columns or [("model", [printable(row["model.type"]) for row in rows])]
 
@@ -131,8 +131,8 @@ def _remarks(results: Results) -> Iterator[str]:
         yield f"{pruned:,} more were pruned."
     if len(rows) > 1 and (unranked := sum(row["status"] == "done" and row["rank"] is None for row in rows)):
         yield (
-            f"{unranked:,} can't be ranked: they have no {objectives}, as when a cold start spares no "
-            "learners for validation. Test scores are never used to rank."
+            f"{unranked:,} can't be ranked: they have no {objectives}, or a smaller cold-start budget than "
+            "others, and so other learners to validate on. Test scores are never used to rank."
         )
     yield from (f"Warning: {printable(warning)}" for data in results.study.data for warning in data.warnings)
 
@@ -140,6 +140,6 @@ def _remarks(results: Results) -> Iterator[str]:
 def _next_steps(results: Results) -> Iterator[str]:
     location = printable(results.location.rstrip("/"))
     yield f"Report: {location}/report.html"
-    if any(configuration.variant for configuration in results.study.configurations):
+    if results.study.is_ablation:
         yield f"Verdicts: ktray compare {shlex.quote(location)}"
     yield f"Curves: tensorboard --logdir {shlex.quote(location + '/tensorboard')}"

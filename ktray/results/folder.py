@@ -18,6 +18,7 @@ RUN = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 PREDICTIONS = "predictions.parquet"
 SKILLS = "skills.parquet"
+REPORT = "report.html"
 
 R = TypeVar("R", bound=Record)
 

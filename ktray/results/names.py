@@ -1,7 +1,7 @@
 """Configurations are named by what differs between them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ktray.results.schema import Configuration, RunRecord, Study, Value
 
@@ -26,16 +26,15 @@ def label_parts(label: Mapping[str, Value]) -> list[str]:
     ]
 
 
-def variant_name(configuration: Configuration, among: Iterable[Configuration]) -> str | None:
-    """In an ablation, the file's own settings are a variant too."""
-    if configuration.variant is not None:
-        return configuration.variant
-    return BASELINE if any(other.variant is not None for other in among) else None
+def variant_name(configuration: Configuration, study: Study) -> str | None:
+    """In an ablation, the file's own settings are a variant too. A search's samples are not."""
+    is_baseline = configuration.config_id in study.baselines if study.sampled else study.is_ablation
+    return configuration.variant or (BASELINE if is_baseline else None)
 
 
 def configuration_folder(study: Study, configuration: Configuration) -> str:
     """One harmless path component. A name that lost anything on the way gets the id, to stay unique."""
-    variant = variant_name(configuration, study.configurations)
+    variant = variant_name(configuration, study)
     name = " ".join(filter(None, [variant, *label_parts(configuration.label)])) or study.name
     safe = re.sub(r"[^\w .,=+-]+", "_", name).encode()[:LONGEST_FOLDER].decode(errors="ignore").strip(". ")
     rounded = any(isinstance(v, float) and float(value_text(v)) != v for v in configuration.label.values())

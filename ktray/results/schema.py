@@ -1,5 +1,6 @@
 """What a result folder stores. `docs/results.md` describes it for readers."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -98,6 +99,21 @@ class Study(Record):
     name: str
     space: dict[str, Any] = {}  # the search space, as it was run
     axes: list[str] = []  # the searched settings, in the file's order
+    sampled: bool = False  # some axis is a range
     objectives: list[str] = ["valid_auc"]
     data: list[DataNote] = []
     configurations: list[Configuration] = []
+
+    @cached_property
+    def baselines(self) -> set[str]:
+        """The config_ids that variants are compared with."""
+        return {c.baseline for c in self.configurations if c.baseline is not None}
+
+    @property
+    def is_ablation(self) -> bool:
+        return bool(self.baselines)
+
+    @property
+    def run_ids(self) -> list[str]:
+        """Each once, reruns included."""
+        return list({run: None for c in self.configurations for run in (*c.run_ids, *c.confirm_run_ids)})

@@ -1,6 +1,7 @@
 """The four tables of a result folder, which are always rebuilt from its run records."""
 
 import json
+import math
 import operator
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,14 +27,15 @@ SKILLS_SCHEMA = pa.schema(
     }
 )
 LOWER_IS_BETTER = {"valid_log_loss", "test_log_loss", "test_rmse", "inversion_rate"}
+# A cold start's share of the data, and each key's value for all of it. The validation set shrinks with it.
+BUDGET = {"cold_start.learners": None, "cold_start.fraction": 1.0}
 AVERAGED = [*Scores.model_fields, "epochs", "seconds"]
 
 
 def read_records(folder: ResultFolder, study: Study) -> dict[str, RunRecord]:
     """The study's runs that have ended, by run_id. Runs left by other settings or data are not among them."""
     stored = set(folder.storage.names("runs"))
-    wanted = (run_id for c in study.configurations for run_id in (*c.run_ids, *c.confirm_run_ids))
-    records = (folder.run(run_id) for run_id in wanted if run_id in stored)
+    records = (folder.run(run_id) for run_id in study.run_ids if run_id in stored)
     names = {data.checksum: data.name for data in study.data}
     return {r.run_id: renamed(r, names.get(r.data_checksum, r.data)) for r in records if r is not None}
 
@@ -129,16 +131,21 @@ def _summary_row(configuration: Configuration, records: Mapping[str, RunRecord])
 
 
 def _rank(rows: list[dict[str, Any]], objectives: Sequence[str]) -> None:
-    """Rank finished configurations, each among those that were scored on the same answers."""
+    """Rank finished configurations, each among those that were scored on the same answers.
+
+    Of several cold-start budgets only the largest is ranked: a few learners may just be easy to predict.
+    """
 
     def merit(row: dict[str, Any]) -> tuple[float, ...]:
         return tuple(row[f"{name}_mean"] * (-1 if name in LOWER_IS_BETTER else 1) for name in objectives)
 
     groups: dict[tuple, list[dict[str, Any]]] = {}
     for row in rows:
-        if row["status"] == "done" and all(row[f"{name}_mean"] is not None for name in objectives):
-            groups.setdefault(scored_answers(row), []).append(row)
-    for group in groups.values():
+        groups.setdefault(scored_answers(row), []).append(row)
+    for members in groups.values():
+        largest = max(map(budget, members))
+        done = [row for row in members if row["status"] == "done" and budget(row) == largest]
+        group = [row for row in done if all(row[f"{name}_mean"] is not None for name in objectives)]
         front = pareto_front(map(merit, group))
         for rank, row in enumerate(sorted(group, key=lambda r: (r["confirmed"], merit(r)), reverse=True), 1):
             row["rank"], row["pareto"] = rank, merit(row) in front
@@ -169,6 +176,11 @@ def pareto_front(merits: Iterable[tuple[float, ...]]) -> set[tuple[float, ...]]:
 def scored_answers(row: Mapping[str, Any]) -> tuple:
     """Rows whose keys differ were scored on different things, and must not be compared."""
     return tuple(row.get(name) for name in ("data", "target", "mastery_threshold", "cold_start.skill"))
+
+
+def budget(row: Mapping[str, Any]) -> tuple[float, ...]:
+    """Rows whose budgets differ were validated on different answers."""
+    return tuple(math.inf if row.get(name) is None else row[name] for name in BUDGET)
 
 
 def _types(record: type[Record]) -> dict[str, pa.DataType]:

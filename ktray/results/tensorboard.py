@@ -21,7 +21,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData, Sessi
 
 from ktray.errors import StorageError
 from ktray.results.folder import ResultFolder
-from ktray.results.names import configuration_folder, run_folder, value_text, variant_name
+from ktray.results.names import configuration_folder, level_text, run_folder, variant_name
 from ktray.results.schema import Configuration, RunRecord, Study, Value
 from ktray.storage import Storage
 
@@ -92,7 +92,7 @@ def _run_events(study: Study, configuration: Configuration, record: RunRecord) -
         if _is_number(value):
             start.hparams[name].number_value = value
         else:
-            start.hparams[name].string_value = value_text(value)
+            start.hparams[name].string_value = level_text(name, value)
     yield _hparams_event(session_start_info=start)
     elapsed = 0.0
     for epoch in record.curve:
@@ -108,7 +108,7 @@ def _run_events(study: Study, configuration: Configuration, record: RunRecord) -
 
 
 def _hparams(study: Study, configuration: Configuration) -> dict[str, Value]:
-    variant = variant_name(configuration, study.configurations)
+    variant = variant_name(configuration, study)
     named = {} if variant is None else {"variant": variant}
     return named | configuration.label or {"study": study.name}
 
@@ -138,7 +138,7 @@ def _column(name: str, values: Sequence[Value]) -> api_pb2.HParamInfo:
     if all(map(_is_number, values)):
         return api_pb2.HParamInfo(name=name, type=api_pb2.DATA_TYPE_FLOAT64)
     column = api_pb2.HParamInfo(name=name, type=api_pb2.DATA_TYPE_STRING)
-    column.domain_discrete.extend(dict.fromkeys(v if _is_number(v) else value_text(v) for v in values))
+    column.domain_discrete.extend(dict.fromkeys(v if _is_number(v) else level_text(name, v) for v in values))
     return column
 
 

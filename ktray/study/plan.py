@@ -11,7 +11,7 @@ from ktray.data.dataset import Dataset
 from ktray.data.load import load_dataset
 from ktray.errors import UserError
 from ktray.results.schema import Configuration, DataNote, Study, Value
-from ktray.results.tables import scored_answers
+from ktray.results.tables import budget, scored_answers
 from ktray.study.recipes import Point, Recipes, Setup
 from ktray.study.space import DATA_OPTION, Space, check_size
 from ktray.study.values import Axis
@@ -40,7 +40,8 @@ class Candidate:
     @property
     def scored(self) -> tuple:
         """Only candidates that agree on this can be compared."""
-        return scored_answers(self.setup.recipe.flat | {"data": self.specs[0].data})
+        flat = self.setup.recipe.flat
+        return scored_answers(flat | {"data": self.specs[0].data}), budget(flat)
 
     def configuration(self) -> Configuration:
         return Configuration(
@@ -67,26 +68,28 @@ class Plan:
         self.space, self.recipes = space, Recipes(space)
         self.sampled = sorted((axis for axis in space.axes if axis.sampled), key=_model_first)
         self.from_frame = frame is not None
+        self.name = self._name()
         self.datasets: dict[str, Dataset] = {}  # by checksum
         self.grid: list[Candidate] = []
         self.arms: list[Arm] = []
         self._checksums: dict[str, str] = {}  # by source
         self._searched = space.searched
         # Every setting is checked before any data is read, which may take long.
-        setups = [(point, self._setups_at(point)) for point in self._points()]
-        every_setup = [setup for _, at_point in setups for setup in at_point]
+        points, variants = list(self._points()), (None, *space.variants)
+        arms = [(point, self._ends_of_ranges(point)) for point in points if self.sampled]
+        # Beside ranges, variants are tried on the file's own values: a search's winner would start ahead.
+        on_grid = points if space.variants or not self.sampled else []
+        grid = [[self.recipes.setup(point, variant) for variant in variants] for point in on_grid]
+        every_setup = list(itertools.chain(*grid, *(setups for _, setups in arms)))
         for setup in every_setup:
             self._load(setup, frame)
         self._name_datasets()
         self._preflight(every_setup)
-        if space.is_sampled:
-            self._add_arms(setups)
-        else:
-            self._add_grid([at_point for _, at_point in setups])
+        self._add_arms(arms)
+        self._add_grid(grid)
         self._check_pretraining(every_setup)
 
-    @property
-    def name(self) -> str:
+    def _name(self) -> str:
         """Of the default result folder. Other data gets another folder."""
         given = self.space.fixed.get("data.path")
         own_data = given is not None and given.where == DATA_OPTION and not self.from_frame
@@ -119,6 +122,7 @@ class Plan:
             name=self.name,
             space=self.space.content,
             axes=self._searched,
+            sampled=self.space.is_sampled,
             objectives=list(self.space.options.objective),
             data=[
                 DataNote(name=d.name, checksum=d.checksum, warnings=list(d.warnings))
@@ -132,10 +136,7 @@ class Plan:
         for options in itertools.product(*(axis.options for axis in axes)):
             yield list(zip(axes, options, strict=True))
 
-    def _setups_at(self, point: Point) -> list[Setup]:
-        """The point and its variants; or if it is sampled, the point with each end of each range."""
-        if not self.sampled:
-            return [self.recipes.setup(point, variant) for variant in (None, *self.space.variants)]
+    def _ends_of_ranges(self, point: Point) -> list[Setup]:
         setups, errors = [], []
         for corner in self._corners():
             try:

@@ -28,7 +28,7 @@ class Planner:
         self._must_confirm = bool(self._options.confirm)
         for candidate in plan.grid:
             self._enter(candidate)
-            if not self._races:
+            if plan.arms or not self._races:
                 self.ledger.reach(candidate.specs, priority=self._slowest_first(candidate))
         self._advance(self._races)
 
@@ -57,7 +57,7 @@ class Planner:
         return None if self._deadline is None else max(0.0, self._deadline - self._clock())
 
     def study(self) -> Study:
-        return self.plan.study(self.plan.grid or self._in_order())
+        return self.plan.study(list(dict.fromkeys([*self.plan.grid, *self._in_order()])))
 
     def next_task(self) -> Task | None:
         """None when there is nothing to do until a running task ends."""

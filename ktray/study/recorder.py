@@ -1,19 +1,20 @@
 """Keeps a result folder's index and tables in step with a planner."""
 
+import itertools
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from ktray.errors import UserError
-from ktray.results.folder import SKILLS, ResultFolder, run_path
-from ktray.results.schema import RunRecord
-from ktray.results.tables import SUMMARY, renamed, write_tables
+from ktray.results.folder import PREDICTIONS, REPORT, SKILLS, STUDY, ResultFolder, run_path
+from ktray.results.schema import RunRecord, Study
+from ktray.results.tables import EPOCHS, RUNS, SUMMARY, renamed, write_tables
 from ktray.study.best import BEST, best_yaml
 from ktray.study.ledger import Lookup
 from ktray.study.planner import Planner
 from ktray.training.spec import RunSpec
 
-REPORT = "report.html"
+EARLIER = "earlier"
 TABLE_SECONDS = 10.0
 TIME_SHARE = 0.01
 
@@ -32,10 +33,31 @@ def whole_run(folder: ResultFolder, spec: RunSpec) -> RunRecord | None:
     with suppress(UserError):
         record = folder.run(spec.run_id)
         if record is not None and record.run_id == spec.run_id:
-            if record.status == "done":
-                folder.table(run_path(spec.run_id, SKILLS), columns=[])
+            for name in (SKILLS, PREDICTIONS) if record.status == "done" else ():
+                folder.table(run_path(spec.run_id, name), columns=[])
             return renamed(record, spec.data)
     return None
+
+
+def keep_earlier(folder: ResultFolder, study: Study) -> str | None:
+    """If `study` leaves out runs that the folder's tables describe, copy those aside, and say where."""
+    storage = folder.storage
+    if STUDY not in storage.names():
+        return None
+    earlier = folder.study()
+    stored = set(earlier.run_ids).intersection(storage.names("runs"))
+    left_out = stored.difference(study.run_ids)
+    # The same search again draws its later samples only once those before them have ended.
+    goes_on = (earlier.space, earlier.data) == (study.space, study.data) and left_out != stored
+    if not left_out or goes_on:
+        return None
+    taken = storage.names(EARLIER)
+    place = next(f"{EARLIER}/{number}" for number in itertools.count(1) if str(number) not in taken)
+    for name in (SUMMARY, RUNS, EPOCHS, SKILLS, BEST, REPORT, STUDY):
+        if (content := storage.read(name)) is not None:
+            # Under its own name it would pass the copy off as a result folder that has no runs.
+            storage.write(f"{place}/{'study.json' if name == STUDY else name}", content)
+    return f"{storage.location.rstrip('/')}/{place}"
 
 
 class _Paced:

@@ -9,6 +9,7 @@ from typing import Any
 from ktray.data.catalog import CATALOG
 from ktray.errors import UserError, suggest
 from ktray.models.table import DEFAULT_MODEL
+from ktray.results.tables import BUDGET
 from ktray.settings import nest
 from ktray.study.document import Document, plain
 from ktray.study.options import DEFAULT_SAMPLES, MAX_RUNS, Options
@@ -18,9 +19,10 @@ from ktray.training.spec import SettingError, checked, setting_names
 
 COMMAND_LINE, DATA_OPTION = "--set", "--data"
 SECTIONS = ("search", "ablate")
+GROUPS = ("model", "train", "pretrain", "loss", "probe", "cold_start", "resources")
 TOP_KEYS = ["data", *RunSettings.model_fields, *SECTIONS, *Options.model_fields]
 # Scores under different values of these are scores of different things, so none can be "best".
-NOT_COMPARABLE = ("data", "target", "mastery_threshold", "cold_start.skill")
+NOT_COMPARABLE = ("data", "target", "mastery_threshold", "cold_start.skill", *BUDGET)
 
 
 @dataclass(frozen=True)
@@ -125,16 +127,7 @@ def _read(document: Document) -> _Parts:
         (top, _, rest), at = key.partition("."), (key,)
         if top not in TOP_KEYS:
             raise UserError(f"{document.where(at)}: {key}: unknown key; {suggest(top, TOP_KEYS)}")
-        if value is None and key in (
-            *SECTIONS,
-            "model",
-            "train",
-            "pretrain",
-            "loss",
-            "probe",
-            "cold_start",
-            "resources",
-        ):
+        if value is None and key in (*SECTIONS, *GROUPS):
             continue  # All of the section's lines are commented out.
         if key in SECTIONS and not isinstance(value, dict):
             raise UserError(f"{document.where(at)}: {key}: should hold `name: value` lines, not {value!r}")
@@ -245,15 +238,16 @@ def _check(space: Space) -> None:
             if (key, axis.model) in seen:
                 merge({key: seen[key, axis.model]}, {key: Given(None, axis.where)})
             seen[key, axis.model] = Given(None, axis.where)
-    if space.variants and (space.is_sampled or space.prunes or space.options.confirm):
+    if space.variants and not space.is_sampled and (space.prunes or space.options.confirm):
         raise UserError(
-            f"{space.variants[0].where}: ablate: can't be mixed with ranges, `prune` or `confirm`; "
-            "search first, then add the variants to the best.yaml that the search writes"
+            f"{space.variants[0].where}: ablate: variants are compared on all of their runs, so a grid with "
+            "them can't have `prune` or `confirm`; leave that out"
         )
     points = math.prod(len(axis.options) for axis in space.axes if not axis.sampled)
-    samples = (space.options.samples or 1) if space.is_sampled else 1
+    samples = (space.options.samples or 1) if space.is_sampled else 0
+    on_grid = 1 + len(space.variants) if space.variants or not samples else 0
     runs = len(space.options.folds or [1]) * len(space.options.seeds)
-    check_size(space, points * samples * (1 + len(space.variants)) * runs)
+    check_size(space, points * (samples + on_grid) * runs)
 
 
 def check_size(space: Space, runs: int) -> None:

@@ -33,10 +33,10 @@ def grid(**axes):
 class MadeUp:
     """The setting `noise` blurs a run's predictions, and pre-training makes its probe curves rise."""
 
-    def __init__(self, path, warnings=(), students=60, space=None):
+    def __init__(self, path, warnings=(), students=60, sampled=False):
         self.folder, self.path = ResultFolder.at(path), path
         self.warnings, self.students = list(warnings), students
-        self.configurations, self.records, self.space = [], {}, space or {}
+        self.configurations, self.records, self.sampled = [], {}, sampled
 
     def add(self, label=None, settings=None, *, seeds=(0, 1, 2), folds=(1,), status=None, **variant):
         """`status` maps a seed to `failed`, `pruned` or None for a run that hasn't ended."""
@@ -63,7 +63,7 @@ class MadeUp:
         names = dict.fromkeys(record.data for record in self.records.values())
         return Study(
             name="made-up",
-            space=self.space,
+            sampled=self.sampled,
             axes=list({axis: None for c in self.configurations for axis in c.label}),
             data=[DataNote(name=name, checksum=digest(name), warnings=self.warnings) for name in names],
             configurations=self.configurations,

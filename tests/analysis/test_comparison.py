@@ -124,7 +124,7 @@ def test_a_missing_grid_point_does_not_pass_for_an_effect(tmp_path):
 
 
 def test_a_sampled_search_compares_its_leaders(tmp_path):
-    sweep = MadeUp(tmp_path, space={"search": {"noise": {"uniform": [0, 3]}}})
+    sweep = MadeUp(tmp_path, sampled=True)
     sweep.add_all(grid(noise=[2.2, 0.2, 1.2]))
     assert verdicts(ktray.compare(sweep.save())) == {"rank 2": "worse", "rank 3": "worse"}
 
@@ -185,3 +185,16 @@ def test_a_bad_question_names_its_fix(tmp_path, options, message):
 def test_a_folder_with_nothing_to_compare_exits_2(tmp_path, ktray_cli):
     result = ktray_cli("compare", MadeUp(tmp_path).add_all([{}], seeds=[0]).save())
     assert result.returncode == 2 and "add `ablate:`" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_an_axis_of_a_sampled_search_sets_each_values_best_against_the_other(tmp_path):
+    labels = grid(model__type=["dkt"], noise=[2.0, 1.5]) + grid(model__type=["antm"], noise=[2.0, 0.2])
+    frame = ktray.compare(MadeUp(tmp_path, sampled=True).add_all(labels).save(), axis="model.type")
+    assert verdicts(frame) == {"best model.type=antm": "better"}
+
+
+def test_a_note_names_the_data_it_is_about(tmp_path):
+    sweep = MadeUp(tmp_path).add_all(grid(data=["a"], noise=[0.3, 2.0]))
+    sweep.add_all(grid(data=["b"], noise=[0.3, 2.0]), seeds=[0])
+    (note,) = comparison([sweep.save()], None, None, ["test_auc"]).notes
+    assert note.startswith("b: One seed on one fold")

@@ -142,3 +142,8 @@ def test_mistakes_are_explained(ablated, tmp_path):
         ktray.report(tmp_path)
     with pytest.raises(UserError, match="choose from pdf, svg, png"):
         ktray.report(ablated, figures="gif")
+
+
+def test_a_lone_cold_start_says_how_few_learners_it_had(tmp_path):
+    page = page_of(MadeUp(tmp_path).add_all([{}], settings={"cold_start.learners": 3}))
+    assert "<h2>dkt, cold_start.learners=3</h2>" in page and "Ranking" not in page

@@ -10,9 +10,11 @@ import ktray
 from ktray.api.sweeps import prepare, train_plan
 from ktray.data.dataset import TEST
 from ktray.data.load import load_dataset
+from ktray.results.names import variant_name
 from ktray.study.progress import Listener
 
 SMALL = {"data": "simulated-course1", "model": {"type": "dkt", "hidden_size": 4}, "train.max_epochs": 5}
+QUICK = {"data": "simulated-course1", "model.type": "logistic", "train.max_epochs": 2}
 RATES = {"train.learning_rate": {"loguniform": [1e-3, 0.3]}}
 SEARCH = SMALL | {"search": RATES, "samples": 10, "lookahead": 2, "objective": ["valid_auc", "r2"]}
 
@@ -82,11 +84,12 @@ def test_a_run_that_diverges_is_a_row_and_the_rest_go_on(tmp_path):
     assert list(runs.status) == ["failed", "done"] and runs.reason[0]
 
 
-@pytest.mark.parametrize("damaged", ["run.json", "skills.parquet"])
+@pytest.mark.parametrize("damaged", ["run.json", "skills.parquet", "predictions.parquet"])
 def test_a_damaged_run_is_trained_again(tmp_path, damaged):
     first = ktray.train(SMALL, out=tmp_path).runs
     (tmp_path / "runs" / first.run_id.item() / damaged).write_text("{")
-    assert ktray.train(SMALL, out=tmp_path).runs.test_auc.item() == first.test_auc.item()
+    again = ktray.train(SMALL, out=tmp_path).runs
+    assert again.test_auc.item() == first.test_auc.item() and again.seconds.item() != first.seconds.item()
 
 
 def test_an_interrupted_sweep_leaves_its_own_tables(tmp_path):
@@ -107,3 +110,37 @@ def test_a_variant_that_is_also_a_grid_point_is_one_row(tmp_path):
     space = SMALL | {"search": {"model.cell": ["lstm", "gru"]}, "ablate": {"gru": {"model.cell": "gru"}}}
     results = run(space, tmp_path)
     assert len(results.study.configurations) == 3 and len(results.runs) == len(results.summary) == 2
+
+
+def test_by_default_each_trained_model_has_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, other, again = (ktray.train(QUICK, overrides={"seeds": seed}) for seed in (0, 1, 0))
+    assert first.location == again.location != other.location
+
+
+def test_tables_that_a_later_sweep_displaces_are_kept(tmp_path):
+    run(QUICK, tmp_path)
+    wider = run(QUICK | {"seeds": [0, 1]}, tmp_path)
+    assert not (tmp_path / "earlier").exists()
+    winner = (tmp_path / "best.yaml").read_text()
+    ktray.train(QUICK, overrides={"train.max_epochs": 1}, out=tmp_path)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "earlier/1/runs.parquet"), wider.runs)
+    assert (tmp_path / "earlier/1/best.yaml").read_text() == winner
+
+
+def test_variants_beside_ranges_are_tried_on_the_files_own_values_and_never_pruned(tmp_path):
+    space = QUICK | {"search": RATES, "samples": 4, "prune_after": 1, "train.learning_rate": 0.01}
+    results = run(space | {"ablate": {"frozen": {"train.learning_rate": 1e-9}}, "confirm": 1}, tmp_path)
+    names = [variant_name(c, results.study) for c in results.study.configurations]
+    assert names == ["baseline", "frozen", None, None, None, None]
+    assert results.runs[["train.learning_rate", "status"]][:2].values.tolist() == [
+        [0.01, "done"],
+        [1e-9, "done"],
+    ]
+    assert set(ktray.compare(results).variant) == {"frozen"}
+
+
+def test_a_search_whose_range_is_pinned_is_compared_as_a_grid(tmp_path):
+    space = QUICK | {"search": RATES | {"train.max_epochs": [1, 2]}, "samples": 3}
+    results = train_plan(prepare(space, overrides={"train.learning_rate": 0.01}), tmp_path)
+    assert set(ktray.compare(results).variant) == {"train.max_epochs=2"}

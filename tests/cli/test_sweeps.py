@@ -1,6 +1,9 @@
+import re
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from ktray.api.sweeps import prepare, train_plan
@@ -31,8 +34,9 @@ def test_a_mistake_exits_2_with_one_line(ktray_cli, tmp_path):
 def test_train_writes_a_default_folder_that_a_dry_run_recognises(ktray_cli, tmp_path):
     (tmp_path / "mine.yaml").write_text("data: simulated-course1\nmodel.type: logistic\nseeds: [0, 1]\n")
     trained = ktray_cli("train", "mine.yaml", cwd=tmp_path)
-    assert trained.returncode == 0 and "tensorboard --logdir results/mine-train/tensorboard" in trained.stdout
-    listed = ktray_cli("sweep", "mine.yaml", "--dry-run", "--out", "results/mine-train", cwd=tmp_path)
+    (out,) = (path.relative_to(tmp_path) for path in tmp_path.glob("results/mine-train-*"))
+    assert trained.returncode == 0 and f"tensorboard --logdir {out}/tensorboard" in trained.stdout
+    listed = ktray_cli("sweep", "mine.yaml", "--dry-run", "--out", out, cwd=tmp_path)
     assert [line.split()[1] for line in listed.stdout.splitlines()[:2]] == ["done", "new"]
 
 
@@ -52,3 +56,14 @@ def test_the_table_says_what_it_cannot_rank_and_keeps_names_as_text(tmp_path, ca
     assert show_results(train_plan(prepare(space), tmp_path)) == 0
     shown = capsys.readouterr().out
     assert "2 can't be ranked" in shown and "majority" in shown and "[bold]x:smile:?[2J" in shown
+
+
+def test_only_the_largest_cold_start_budget_is_ranked(tmp_path, capsys):
+    search = {"cold_start.learners": [50, None], "cold_start.fraction": [0.5, 1]}
+    log = pd.DataFrame({"student": np.repeat(range(100), 8), "skill": "a"})
+    log["correct"] = np.random.default_rng(0).integers(2, size=len(log))
+    results = train_plan(prepare(TINY | {"model.type": "logistic", "search": search}, data=log), tmp_path)
+    assert results.summary.valid_auc_mean.notna().all() and results.summary["rank"].count() == 1
+    show_results(results)
+    shown = capsys.readouterr().out
+    assert re.search(r"^1 +all +1 ", shown, re.MULTILINE) and "3 can't be ranked" in shown

@@ -177,7 +177,8 @@ MISTAKES = {
     "ablate:\n  typo: {model.cel: gru}": "line 3: model.cel: .*did you mean 'model.cell'",
     "ablate:\n  odd: {model.type: [a]}": "line 3: model.type: should be a model's name",
     "ablate:\n  bare: gru": "line 3: ablate: bare should hold",
-    RATE + "{uniform: [0.1, 1]}\nablate: {a: {model.cell: gru}}": "line 4: ablate: can't be mixed",
+    "prune: true\nablate: {a: {model.cell: gru}}": "line 3: ablate: .*can't have `prune`",
+    "search:\n  cold_start.learners: {int: [9, 99]}": "line 3: cold_start.learners changes what is scored",
 }
 
 

@@ -24,10 +24,9 @@ from ktray.analysis.plots.figure import (
 )
 from ktray.results.names import label_parts, level_text
 from ktray.results.schema import Value
-from ktray.results.tables import pareto_front
+from ktray.results.tables import BUDGET, budget, pareto_front
 
 FOREST_METRICS = ("test_auc", "r1", "r2", "inversion_rate")
-COLD_START_AXES = ("cold_start.learners", "cold_start.fraction")
 LENGTH_AXES = ("probe.length", "sequence_length")
 MOST_PANELS = 8
 MOST_CHOICES = 5  # In a sampled search, an axis with more values is taken for a range.
@@ -81,7 +80,7 @@ def auc_against_r2(group: Group) -> Iterator[Figure]:
 
 
 def cold_start(group: Group) -> Iterator[Figure]:
-    axes = [axis for axis in COLD_START_AXES if axis in group.axes]
+    axes = [axis for axis in BUDGET if axis in group.axes]
     for axis in axes[:1]:
         lines, averaged = _line_axes(group, axes)
         slices = list(split_by_axes([e for e in group.entries if e.done], axes[1:]).items())[:MOST_PANELS]
@@ -102,8 +101,9 @@ def against_length(group: Group) -> Iterator[Figure]:
 
 
 def _auc(entries: Sequence[Entry]) -> str:
-    """Validation AUC is what to choose by, but runs on a few learners have none."""
-    return "valid_auc" if all(entry.mean("valid_auc") is not None for entry in entries) else "test_auc"
+    """Validation AUC is what to choose by, but each cold-start budget validates on other answers, if any."""
+    shared = len({budget(entry.settings) for entry in entries}) == 1
+    return "valid_auc" if shared and all(e.mean("valid_auc") is not None for e in entries) else "test_auc"
 
 
 def _means(entries: Sequence[Entry], metric: str) -> list[float]:
