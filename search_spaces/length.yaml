@@ -2,6 +2,7 @@
 data: assist2009-dkvmn
 model.type: dkt
 overlap: 0
+train.weight_decay: 0
 
 search:
   pretrain.epochs: [0, 10]

@@ -3,6 +3,7 @@ data: assist2009-dkvmn
 model.type: dkt
 sequence_length: 20
 overlap: 0
+train.weight_decay: 0
 
 search:
   pretrain.epochs: [0, 10]

@@ -8,7 +8,7 @@ from ktray.settings import Share
 
 class DKTSettings(ModelSettings):
     network = "ktray.models.dkt.network:DKT"
-    defaults: ClassVar[dict[str, Any]] = {"train.learning_rate": 0.005, "train.weight_decay": 0.2}
+    defaults: ClassVar[dict[str, Any]] = {"train.learning_rate": 0.005, "train.weight_decay": 0.4}
 
     cell: Literal["lstm", "gru", "rnn"] = "lstm"
     hidden_size: Width = 100

@@ -1,0 +1,34 @@
+"""`format_1/` was written by ktray 0.1.0, with a tiny model of each type. Never write it again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ktray
+
+STORED = Path(__file__).with_name("format_1")
+
+
+def test_its_tables_open_and_its_report_is_written(tmp_path):
+    shutil.copytree(STORED, tmp_path / "copy")
+    results = ktray.open_results(tmp_path / "copy")
+    assert (len(results.runs), len(results.summary), len(results.epochs), len(results.skills)) == (
+        6,
+        6,
+        6,
+        18,
+    )
+    assert len(ktray.compare(tmp_path / "copy", metrics=["test_auc"])) == 5
+    ktray.report(tmp_path / "copy")
+    assert "ratchet" in (tmp_path / "copy" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("runs/*")), ids=lambda run: run.name)
+def test_its_models_predict_what_they_did(run):
+    stored = pd.read_parquet(run / "predictions.parquet")
+    both = stored.merge(ktray.predict(run, STORED / "log.csv"), on=["student", "position"])
+    assert len(both) == len(stored) > 0
+    np.testing.assert_allclose(both.probability_x, both.probability_y, atol=1e-5)
