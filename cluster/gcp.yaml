@@ -51,7 +51,9 @@ rsync_exclude: [__pycache__]
 
 # A new machine may still be updating itself, and holding apt's locks.
 initialization_commands:
-  - cloud-init status --wait; sudo apt-get update -q; sudo apt-get -o DPkg::Lock::Timeout=600 install -qy python3-venv
+  - >-
+    cloud-init status --wait; sudo apt-get update -q;
+    sudo env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -qy python3-venv
 
 setup_commands:
   - test -x ~/.ktray/env/bin/pip || python3 -m venv ~/.ktray/env

@@ -122,22 +122,22 @@ def _join_team(device: torch.device) -> Team:
     """Meet at the addresses that Ray uses.
 
     Left to itself, torch listens on every interface, and gloo offers its peers the address of the host's
-    name, which on Debian and Ubuntu is a loopback one.
+    name, which on Debian and Ubuntu is a loopback one. NCCL takes the first interface that it finds.
     """
     context, address = ray.train.get_context(), ray.util.get_node_ip_address()
     rank, size = context.get_world_rank(), context.get_world_size()
     if interface := _interface_of(address):
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")  # Without `=` it is a prefix.
     listener = socket.create_server((address, 0)) if rank == 0 else None
-    own = (
-        (address, listener.getsockname()[1], "nccl" if device.type == "cuda" else "gloo")
-        if listener
-        else None
-    )
-    host, port, backend = broadcast_from_rank_zero(own)
+    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
     store = dist.TCPStore(
         host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None
     )
+    store.set(f"device/{rank}", device.type)
+    if any(store.get(f"device/{member}") != b"cuda" for member in range(size)):  # NCCL needs all on GPUs.
+        device = torch.device("cpu")
+    backend = "nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=EXCHANGE_TIMEOUT)
     return Team.of_process_group(device)
 

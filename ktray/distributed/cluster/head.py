@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import shutil
 import socket
 import subprocess
@@ -23,6 +24,7 @@ DASHBOARD_PORT = 8265
 CONNECT_SECONDS = 30
 SSH_FAILED = 255
 FILES_VANISHED = 24  # rsync's status when a running sweep replaces a file
+PLACEHOLDERS = ("HEAD_ADDRESS", "WORKER_ADDRESS", "USER", "PROJECT_ID", "IMAGE_ID", "IMAGE_FAMILY")
 
 
 class Unreachable(KtrayError):
@@ -38,6 +40,9 @@ class Head:
     @classmethod
     def of(cls, file: str | Path) -> Self:
         config = read_cluster_file(file)
+        machines = [config.get(key) for key in ("provider", "auth", "available_node_types")]
+        if unfilled := dict.fromkeys(re.findall(rf"['/]({'|'.join(PLACEHOLDERS)})'", str(machines))):
+            raise UserError(f"{file}: fill in {', '.join(unfilled)}, then start the cluster with `ray up`")
         for tool in ("ssh", "rsync"):
             if not shutil.which(tool):
                 raise UserError(f"{tool} is not installed; it is needed to reach a cluster")

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 import ray
 
-from ktray.distributed.cluster.head import read_cluster_file
+from ktray.distributed.cluster.head import Head, read_cluster_file
 from ktray.errors import UserError
 
 REPOSITORY = Path(__file__).parents[3]
 SSH = (REPOSITORY / "cluster/ssh.yaml").read_text()
 
 
-@pytest.fixture(params=sorted(path.name for path in (REPOSITORY / "cluster").iterdir()))
+@pytest.fixture(params=sorted(path.name for path in REPOSITORY.glob("cluster/*.yaml")))
 def config(request):
     """Reading it checks it against Ray's schema."""
     return read_cluster_file(REPOSITORY / "cluster" / request.param)
@@ -63,3 +63,20 @@ def test_a_mistake_is_one_line_that_names_the_file(tmp_path, text, cause):
     with pytest.raises(UserError, match=f"lab.yaml.*{cause}") as error:
         read_cluster_file(tmp_path / "lab.yaml")
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "blanks"),
+    [("ssh", "HEAD_ADDRESS, WORKER_ADDRESS, USER"), ("aws", "IMAGE_ID"), ("gcp", "PROJECT_ID, IMAGE_FAMILY")],
+)
+def test_an_unfilled_file_is_refused_before_anything_is_contacted(monkeypatch, name, blanks):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(UserError, match=f"{name}.yaml: fill in {blanks}, then"):
+        Head.of(REPOSITORY / f"cluster/{name}.yaml")
+
+
+def test_a_computer_without_ssh_is_told_so(monkeypatch, tmp_path):
+    (tmp_path / "lab.yaml").write_text(re.sub(r"\w+_ADDRESS", "127.0.0.1", SSH).replace("USER", "lab"))
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(UserError, match="ssh is not installed"):
+        Head.of(tmp_path / "lab.yaml")

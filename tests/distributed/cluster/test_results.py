@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,13 +12,14 @@ from ktray.distributed.cluster.head import Head
 from ktray.distributed.cluster.jobs import NAME, job_name
 from ktray.distributed.cluster.results import fetch_folder, send_runs
 from ktray.errors import UserError
-from ktray.results.folder import CHECKPOINT, ResultFolder, run_path
+from ktray.results.folder import CHECKPOINT, PREDICTIONS, SKILLS, ResultFolder, parquet_bytes, run_path
 from ktray.results.schema import Study
 from ktray.training.spec import Recipe, RunSpec
 
 pytestmark = pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")
 
 HEAD = Head("lab.yaml", "head", ("it's an option",))
+TABLES = dict.fromkeys((SKILLS, PREDICTIONS), parquet_bytes(pa.table({"a": [1]})))
 
 
 @pytest.fixture
@@ -36,7 +38,7 @@ def results_at(path):
 
 def add_run(folder, seed, status):
     record = RunSpec(Recipe.of({"model.type": "dkt"}), "log", "checksum", 1, seed).record(status)
-    folder.write_run(record, {CHECKPOINT: b"state"} if status == "pruned" else {"weights": b"weights"})
+    folder.write_run(record, {CHECKPOINT: b"state"} if status == "pruned" else TABLES)
     return record
 
 
@@ -47,6 +49,7 @@ def test_fetching_mirrors_the_sweep_and_keeps_finished_runs_and_the_users_files(
     only_here = add_run(here, 2, "pruned")
     for folder, path in [
         (here, "notes.txt"),
+        (here, "best.yaml"),
         (here, "tensorboard/old/events"),
         (there, "tensorboard/new/events"),
     ]:
@@ -62,13 +65,34 @@ def test_fetching_mirrors_the_sweep_and_keeps_finished_runs_and_the_users_files(
     assert set(here.storage.names()) - {".ktray.lock"} == {"ktray.json", "notes.txt", "runs", "tensorboard"}
 
 
-def test_only_runs_are_sent(there, tmp_path):
+def test_a_damaged_run_is_fetched_again(there, tmp_path):
+    here = results_at(tmp_path / "out")
+    predictions = run_path(add_run(there, 0, "done").run_id, PREDICTIONS)
+    add_run(here, 0, "done")
+    here.storage.write(predictions, b"cut short")
+    fetch_folder(HEAD, "results", str(tmp_path / "out"))
+    assert here.storage.read(predictions) == TABLES[PREDICTIONS]
+
+
+def test_only_ktrays_files_are_sent(there, tmp_path):
     here = results_at(tmp_path / "out")
     record = add_run(here, 0, "done")
-    here.storage.write("notes.txt", b"private")
+    for path in ("notes.txt", "summary.parquet", "earlier/1/summary.parquet"):
+        here.storage.write(path, b"x")
     send_runs(HEAD, str(tmp_path / "out"), "results")
     assert there.run(record.run_id) == record
-    assert there.storage.names() == ["ktray.json", "runs"]
+    assert there.storage.names() == ["earlier", "ktray.json", "runs", "summary.parquet"]
+    assert there.storage.read("earlier/1/summary.parquet") == b"x"
+
+
+def test_sending_keeps_the_finished_run_whichever_is_newer(there, tmp_path):
+    here = results_at(tmp_path / "out")
+    finished = [add_run(there, 0, "done"), add_run(here, 1, "done")]
+    for record in tmp_path.rglob("run.json"):
+        os.utime(record, (1e9, 1e9))
+    add_run(here, 0, "failed"), add_run(there, 1, "failed")
+    send_runs(HEAD, str(tmp_path / "out"), "results")
+    assert [there.run(record.run_id) for record in finished] == finished
 
 
 def test_a_folder_that_is_not_ktrays_is_neither_fetched_to_nor_sent(there, tmp_path):
