@@ -40,7 +40,7 @@ def variant_contrasts(group: Group) -> list[Contrast]:
     for entry in group.entries:
         variant, baseline = entry.configuration.variant, by_id.get(entry.configuration.baseline or "")
         if variant is not None and baseline is not None:
-            matches.setdefault(variant, []).append(Match(entry, baseline, tuple(entry.label.items())))
+            matches.setdefault(variant, []).append(Match(entry, baseline, tuple(baseline.label.items())))
     return _paired([Contrast(name, BASELINE, group.title, found) for name, found in matches.items()])
 
 

@@ -48,7 +48,7 @@ class ResultFolder:
         for name, content in files.items():
             self.storage.write(run_path(record.run_id, name), content)
         self.storage.write(run_path(record.run_id, RUN), record.model_dump_json(indent=1).encode())
-        if record.status != "pruned":  # A pruned run may be taken up again by a later search.
+        if record.status == "done":  # A later sweep takes a pruned or failed run up again.
             self.storage.delete(run_path(record.run_id, CHECKPOINT))
 
     def table(self, path: str, columns: list[str] | None = None) -> pa.Table:

@@ -99,7 +99,8 @@ class Plan:
         self, setup: Setup, variant: str | None = None, baseline: Candidate | None = None
     ) -> Candidate:
         dataset, flat = self.dataset_of(setup), setup.recipe.flat | {"data": self.dataset_of(setup).name}
-        label = baseline.label if baseline else {key: flat[key] for key in self._searched if key in flat}
+        axes = baseline.label if baseline else self._searched
+        label = {key: flat[key] for key in axes if key in flat}
         folds = self.space.options.folds or range(1, dataset.folds + 1)
         specs = [
             RunSpec(setup.recipe, dataset.name, dataset.checksum, fold, seed)
