@@ -204,8 +204,6 @@ def test_a_huge_grid_is_refused_before_it_is_made():
 
 
 def test_a_variant_is_labelled_with_its_own_value_of_a_searched_key():
-    from ktray.api.sweeps import prepare
-
     space = {"search": {"sequence_length": [5, 9]}, "ablate": {"long": {"sequence_length": 30}}}
     plan = prepare(space, data="simulated-course1")
     assert {c.label["sequence_length"] for c in plan.grid if c.variant} == {30}
