@@ -80,6 +80,10 @@ CATALOG: dict[str, Simulation | Benchmark] = {
     "simulated-course2b": Simulation(
         "15 learners, 632 attempts, 1 skill", partial(simulate_course, 15, 632, 1)
     ),
+    "simulated-cohort": Simulation(
+        "1,000 learners like those of course1, for a test set that is large enough to tell",
+        partial(simulate_course, 1000, 20_000, 6),
+    ),
     "assist2009": Benchmark(
         "ASSISTments 2009 with items and several skills an attempt, as split by Ghosh et al. 2020",
         f"{AKT}/assist2009_pid",

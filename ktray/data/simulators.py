@@ -72,10 +72,12 @@ def simulate_learners(
 
 
 def simulate_course(students: int, attempts: int, skills: int) -> Attempts:
-    """One small course with exactly this many attempts."""
+    """One course with exactly this many attempts."""
     rng = np.random.default_rng([students, attempts, skills])
     lengths = 2 + rng.multinomial(attempts - 2 * students, rng.dirichlet(np.full(students, 8.0)))
-    return simulate_learners(Learners(ability=0.0), lengths, skills, rng, one_course=True)
+    # A lone skill that happened to be easy would be mastered by all, and leave nothing to predict.
+    learners = Learners(ability=0.0) if skills > 1 else Learners(ability=-0.5, difficulty_spread=0.0)
+    return simulate_learners(learners, lengths, skills, rng, one_course=True)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

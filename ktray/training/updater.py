@@ -13,8 +13,9 @@ from ktray.training.optimizer import Optimizer, move_towards
 from ktray.training.settings import RunSettings
 from ktray.training.team import Team
 
-# Real attempts, for each unit of `pretrain.anchor`, at which the variance of the steps is halved.
-ATTEMPTS_PER_ANCHOR = 30
+# In real attempts for each unit of `pretrain.anchor`:
+PULL_HALVED = 4  # A prior of fixed strength still cost AUC with thousands of learners.
+STEPS_HALVED = 30  # in variance
 
 
 class Updater:
@@ -51,11 +52,12 @@ class Updater:
         *gradients, loss = self.gradients(material, rows, rng)
         if real:
             attempts = len(material.attempts)
+            pull = self._strength / attempts * _fading(attempts, PULL_HALVED * self._strength)
             for number, anchor in self._anchors.items():
                 drift = self.weights[number].detach() - anchor
-                gradients[number] = gradients[number].add(drift, alpha=self._strength / attempts)
+                gradients[number] = gradients[number].add(drift, alpha=pull)
             # Adam's steps don't shrink with the evidence, so full ones would shake an anchored model loose.
-            rate *= math.sqrt(attempts / (attempts + ATTEMPTS_PER_ANCHOR * self._strength))
+            rate *= math.sqrt(1 - _fading(attempts, STEPS_HALVED * self._strength))
         if self.weights:
             self.optimizer.step(gradients, rate)
         return loss
@@ -67,6 +69,10 @@ class Updater:
         total = loss + self.model.penalty() / (len(material.attempts) * self.team.size)
         gradients = torch.autograd.grad(total, self.weights, materialize_grads=True) if self.weights else ()
         return self.team.add_up([*gradients, loss.detach()])
+
+
+def _fading(attempts: int, halved_at: float) -> float:
+    return halved_at / (halved_at + attempts)
 
 
 def _uses_bfloat16(precision: str, device: torch.device) -> bool:
