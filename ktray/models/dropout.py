@@ -24,5 +24,5 @@ class Dropout(nn.Module):
         size = math.prod(shape := (rows, *values.shape[1:]))
         bits = torch.empty(-(-size // 4), dtype=torch.int64, device=values.device)
         luck = bits.random_(-(2**63), None).view(torch.int16)[:size].view(shape)[here]
-        keep = luck >= int((self.rate - 0.5) * 2**16)
+        keep = luck.float().ge_(int((self.rate - 0.5) * 2**16))  # Comparing into booleans isn't vectorised.
         return values * keep.to(values.dtype).mul_(1 / (1 - self.rate))

@@ -42,14 +42,15 @@ class Ratchet(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         skill, tells = self.attempted(batch.skills).chunk(2, -1)  # [B, T, E]
-        prior = self._prior(batch.skills, batch.items).detach()[..., None]
-        surprise = 2 * (batch.correct[..., None] - prior.sigmoid())
-        inputs = [skill.addcmul(prior, self.hardness), self._rising(tells + self.tells) * surprise]
+        prior = self._prior(batch.asked_skills, batch.asked_items)
+        expected = prior[:, :-1] if batch.stepwise else self._prior(batch.skills, batch.items)
+        expected = expected.detach()[..., None]
+        surprise = 2 * (batch.correct[..., None] - expected.sigmoid())
+        inputs = [skill.addcmul(expected, self.hardness), self._rising(tells + self.tells) * surprise]
         state = batch.when_asked(self.dropout(self.lstm(torch.cat(inputs, -1))))  # [B, A, H]
 
         last_answer = batch.when_asked(2 * batch.correct[..., None] - 1)
         record = self._record(batch)
-        prior = self._prior(batch.asked_skills, batch.asked_items)
         asked = self.asked(batch.asked_skills)
         in_sequence = asked.addcmul(asked, batch.when_asked(skill))  # how it relates to the last attempt's
         features = [state, last_answer, record, prior.detach()[..., None], in_sequence]
