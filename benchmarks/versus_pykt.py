@@ -24,7 +24,9 @@ SAME_MODEL |= {"train.max_epochs": 4, "train.patience": 4}
 MATRIX_THROUGHPUT = """
 import timeit, torch
 a = torch.rand(1024, 1024).to(torch.{})
-print(2 * 1024**3 / min(timeit.repeat(lambda: a @ a, number=1, repeat=20)))
+# The better of torch's two matrix libraries.
+times = [timeit.timeit(lambda: torch.nn.functional.linear(m, m), number=1) for m in [a, a.to_mkldnn()] * 20]
+print(2 * 1024**3 / min(times))
 """
 
 

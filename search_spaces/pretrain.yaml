@@ -1,6 +1,7 @@
 # Does pre-training on made-up students stop a model's predictions from falling after right answers?
 # Read r1 and r2 against pretrain.epochs. For real data, add --data statics2011.
 data: simulated
+train.patience: 3  # the same for both models
 
 search:
   model.type: [dkt, antm]
