@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from ktray.settings import Count, Positive, PositiveInt, Settings, Weight
 
 MAX_RUNS = 100_000
-DEFAULT_SAMPLES = 30
+DEFAULT_SAMPLES = 40
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Objective = Literal["valid_auc", "valid_acc", "valid_log_loss", "r1", "r2"]
@@ -51,7 +51,7 @@ class Options(Settings):
     time_budget: Positive | None = None  # seconds
     lookahead: PositiveInt = 8  # how many samples of a grid point may be under way at once
     prune: bool | None = None  # by default, only samples are
-    prune_after: PositiveInt = 4  # the epoch of the first rung
+    prune_after: PositiveInt = 2  # the epoch of the first rung
     prune_factor: Annotated[int, Field(ge=2, le=100)] = 3
     confirm: Count = 0  # how many of the best are run again, on fresh seeds and all folds
 
