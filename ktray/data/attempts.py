@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -121,8 +121,8 @@ class Attempts:
 
 def concatenate(parts: Sequence[Attempts]) -> Attempts:
     """One log with the students of each part in turn. Skills and items are matched by name."""
-    skills = sorted({name for part in parts for name in part.skills}, key=natural)
-    items = sorted({name for part in parts for name in part.items}, key=natural)
+    skills = in_natural_order({name for part in parts for name in part.skills})
+    items = in_natural_order({name for part in parts for name in part.items})
     parts = [part.recoded(skills, items) for part in parts]
     width = max(part.skill_sets.shape[1] for part in parts)
     tables = [np.pad(part.skill_sets, ((0, 0), (0, width - part.skill_sets.shape[1]))) for part in parts]
@@ -141,9 +141,10 @@ def concatenate(parts: Sequence[Attempts]) -> Attempts:
     )
 
 
-def natural(name: str) -> tuple[bool, int, str]:
-    """A sort key that puts 9 before 10, and numbers before words."""
-    return (False, len(name), name) if name.isdecimal() else (True, 0, name)
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """9 before 10, and numbers before words."""
+    names = sorted(names)
+    return sorted(filter(str.isdecimal, names), key=len) + [name for name in names if not name.isdecimal()]
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

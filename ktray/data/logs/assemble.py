@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ktray.data.attempts import Attempts, count_within, offsets_of
+from ktray.data.attempts import Attempts, count_within, in_natural_order, offsets_of
 from ktray.data.logs.arrays import changes, count_codes, first, sort_groups, stable_order, take
-from ktray.data.logs.cells import Column, in_natural_order, shown
+from ktray.data.logs.cells import Column, shown
 from ktray.data.logs.limits import LIMITS, check_limit
 from ktray.data.logs.rows import NO_OUTCOME, Log, Rows
 from ktray.errors import UserError

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ktray.data.attempts import in_natural_order
 from ktray.data.logs.arrays import count_codes, take
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
@@ -70,12 +71,6 @@ class Column:
     def same_codes(self) -> np.ndarray:
         """[rows] numbers that are equal exactly where the values are."""
         return self.codes if len(set(self.values)) == len(self.values) else self.coded_by(self.values)
-
-
-def in_natural_order(names: Iterable[str]) -> list[str]:
-    """As sorting by `attempts.natural` does, without a call for each name."""
-    names = sorted(names)
-    return sorted(filter(str.isdecimal, names), key=len) + [name for name in names if not name.isdecimal()]
 
 
 def clean(text: str) -> str:

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ktray import UserError
-from ktray.data.attempts import natural, offsets_of
+from ktray.data.attempts import in_natural_order, offsets_of
 from ktray.data.logs import arrays
-from ktray.data.logs.cells import in_natural_order
 from tests.data.helpers import histories
 
 
@@ -98,4 +97,7 @@ def test_sorting_in_pieces_equals_numpys_stable_sort(monkeypatch, span):
 
 @given(st.sets(st.text("019a", max_size=3)))
 def test_natural_order(names):
+    def natural(name):
+        return (False, len(name), name) if name.isdecimal() else (True, 0, name)
+
     assert in_natural_order(names) == sorted(names, key=natural)
