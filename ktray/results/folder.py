@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from ktray.errors import FEW, DamageWarning, UserError
-from ktray.results.damage import Damaged, damaged_files
+from ktray.results.damage import Damaged, altered_files, damaged_files
 from ktray.results.model_card import CARD, WEIGHTS
 from ktray.results.rebuild import rebuilt_study
 from ktray.results.schema import FORMAT_VERSION, Record, RunRecord, Study
@@ -47,9 +48,10 @@ R = TypeVar("R", bound=Record)
 
 
 class _Contents(Record):
-    """What `run.json` holds beside the record: the size of each file that was written with it."""
+    """What `run.json` holds beside the record: the size and CRC-32 of each file that was written with it."""
 
     files: Mapping[str, int | None] = dict.fromkeys([WEIGHTS, CARD, PREDICTIONS, SKILLS])  # if it doesn't say
+    checksums: Mapping[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,13 @@ class ResultFolder:
         """A run whose files were damaged or removed counts as not run."""
         return self.stored_run(run_id).whole
 
-    def stored_run(self, run_id: str, sizes: Mapping[str, int] | None = None) -> StoredRun:
-        """`sizes` are those of its files, if they have been listed already."""
+    def stored_run(
+        self, run_id: str, sizes: Mapping[str, int] | None = None, thorough: bool = False
+    ) -> StoredRun:
+        """`sizes` are those of its files, if they have been listed already.
+
+        If `thorough`, files on a disk are read through. A bucket checks its own content.
+        """
         path = run_path(run_id, RUN)
         if (content := self.storage.read(path)) is None:
             return StoredRun()
@@ -149,14 +156,15 @@ class ResultFolder:
         if record.status != "done":
             return StoredRun(record)
         place = f"runs/{run_id}"
-        if sizes and not damaged_files(self.storage, place, contents.files, sizes):
-            return StoredRun(record)
-        # A listing that is older than the record may lack files that a running sweep has since written.
-        return StoredRun(
-            record, damaged_files(self.storage, place, contents.files, self.storage.sizes(place))
-        )
+        damage = {}
+        if not sizes or damaged_files(self.storage, place, contents.files, sizes):
+            # A listing that is older than the record may lack files that a running sweep has since written.
+            damage = damaged_files(self.storage, place, contents.files, self.storage.sizes(place))
+        if thorough and self.storage.is_local and not damage:
+            damage = altered_files(self.storage, place, contents.files, contents.checksums)
+        return StoredRun(record, damage)
 
-    def stored_runs(self, run_ids: Iterable[str]) -> dict[str, StoredRun]:
+    def stored_runs(self, run_ids: Iterable[str], thorough: bool = False) -> dict[str, StoredRun]:
         """Those of these that have ended. It takes one listing, and in a bucket one read for each."""
         sizes: dict[str, dict[str, int]] = {}
         for path, size in self.storage.sizes("runs").items():
@@ -165,18 +173,20 @@ class ResultFolder:
         ended = [run_id for run_id in run_ids if RUN in sizes.get(run_id, ())]
         with ThreadPoolExecutor(REQUESTS) as pool:
             each = map if self.storage.is_local else pool.map
-            return dict(zip(ended, each(self.stored_run, ended, map(sizes.get, ended)), strict=True))
+            return dict(
+                zip(ended, each(lambda run: self.stored_run(run, sizes[run], thorough), ended), strict=True)
+            )
 
-    def write_run(
-        self, record: RunRecord, files: Mapping[str, bytes], kept: Mapping[str, int | None] = {}
-    ) -> None:
-        """The record goes last, as the mark that the other files are whole. `kept` has older ones' sizes."""
+    def write_run(self, record: RunRecord, files: Mapping[str, bytes], kept: _Contents | None = None) -> None:
+        """The record goes last, as the mark that the other files are whole. `kept` describes older ones."""
         for name, content in files.items():
             self.storage.write(run_path(record.run_id, name), content)
         if record.status != "failed":
             self.storage.delete(run_path(record.run_id, TRACEBACK))
+        kept = kept or _Contents(files={})
         fields = json.loads(record.model_dump_json()) | {
-            "files": {**kept, **{n: len(c) for n, c in files.items()}}
+            "files": {**kept.files, **{name: len(content) for name, content in files.items()}},
+            "checksums": {**kept.checksums, **{name: zlib.crc32(content) for name, content in files.items()}},
         }
         self.storage.write(run_path(record.run_id, RUN), json.dumps(fields, indent=1).encode())
         if record.status == "done":  # A later sweep takes a pruned or failed run up again.
@@ -185,7 +195,7 @@ class ResultFolder:
     def amend_run(self, record: RunRecord, files: Mapping[str, bytes]) -> None:
         """Replace some files of a run that is done."""
         path = run_path(record.run_id, RUN)
-        self.write_run(record, files, parse_record(self.storage.read(path) or b"", _Contents, path).files)
+        self.write_run(record, files, parse_record(self.storage.read(path) or b"", _Contents, path))
 
     def table(self, path: str, columns: list[str] | None = None) -> pa.Table:
         content = self.storage.read(path)

@@ -23,14 +23,14 @@ TIME_SHARE = 0.01
 
 def stored_runs(folder: ResultFolder) -> Lookup:
     """A damaged run counts as not run, so the sweep does it again."""
-    ahead = folder.stored_runs(folder.study().run_ids if folder.is_ktrays() else [])
+    ahead = folder.stored_runs(folder.study().run_ids if folder.is_ktrays() else [], thorough=True)
     folder.note_damage("runs", run_faults(ahead), "a sweep that needs such a run trains it again")
     present = set(folder.storage.names("runs"))
 
     def lookup(spec: RunSpec) -> RunRecord | None:
         if spec.run_id not in present:
             return None
-        record = (ahead.get(spec.run_id) or folder.stored_run(spec.run_id)).whole
+        record = (ahead.get(spec.run_id) or folder.stored_run(spec.run_id, thorough=True)).whole
         return record and renamed(record, spec.data)
 
     return lookup

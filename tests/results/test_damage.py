@@ -165,3 +165,30 @@ def test_a_later_format_is_never_taken_for_damage(out, later, lost):
         with pytest.raises(UserError, match="format version 99; upgrade"):
             use()
     assert contents(out) == before
+
+
+def overwrite_middle(path, count):
+    content = bytearray(path.read_bytes())
+    middle = slice(len(content) // 2 - count // 2, len(content) // 2 + count - count // 2)
+    content[middle] = bytes(255 - byte for byte in content[middle])
+    path.write_bytes(content)
+
+
+def test_a_sweep_redoes_runs_with_one_wrong_byte_inside_a_file(whole, out, monkeypatch):
+    monkeypatch.setattr("ktray.results.damage.PIECE", 500)
+    before = records(out)
+    hurt = dict(zip(before, ["predictions.parquet", "skills.parquet", "model.safetensors"], strict=False))
+    for run, name in hurt.items():
+        overwrite_middle(out / "runs" / run / name, 1)
+    with pytest.warns(DamageWarning, match="predictions.parquet is damaged"):
+        again = train_plan(prepare(SPACE), out)
+    assert {run for run, record in records(out).items() if record != before[run]} == hurt.keys()
+    assert list(again.runs.test_auc) == list(whole.runs.test_auc) and again.damage == []
+
+
+def test_a_table_without_a_checksum_is_damaged_if_it_cannot_be_decoded(tmp_path):
+    out = shutil.copytree(FORMAT_1, tmp_path / "old")
+    run, folder = min(out.glob("runs/*")), ResultFolder.at(out)
+    assert folder.stored_run(run.name, thorough=True).whole
+    overwrite_middle(path := run / "predictions.parquet", path.stat().st_size // 2)
+    assert folder.stored_run(run.name, thorough=True).damage == {"predictions.parquet": "damaged"}
