@@ -1,8 +1,9 @@
 """Draws the configurations of one grid point with one of Optuna's samplers."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import optuna
 from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, QMCSampler, RandomSampler, TPESampler
@@ -58,9 +59,19 @@ class Sampler:
                 point.append((axis, _suggest(trial, axis)))
         try:
             config = resolver.config(point)
-            return self._plan.candidate(config) if self._plan.can_train(config) else None
+            if not self._plan.can_train(config):
+                return None
+            candidate = self._plan.candidate(config)
         except UserError:  # Each value is allowed, but not together with the others.
             return None
+        # A key that is drawn only for other models or data says nothing of this configuration.
+        scope = resolver.scope_at(point)
+        others = _keys(self._plan.sampled) - _keys(axis for axis, _ in point if axis.scope.covers(scope))
+        return replace(candidate, label={k: v for k, v in candidate.label.items() if k not in others})
+
+
+def _keys(axes: Iterable[Axis]) -> set[str]:
+    return {key for axis in axes for option in axis.options for key in option}
 
 
 def _optuna_sampler(name: str, seed: int) -> BaseSampler:

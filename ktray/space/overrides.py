@@ -17,11 +17,12 @@ VERBATIM = tuple(
         "kc_model",
         "skill_separator",
         "join",
+        "join_on",
         "query",
         "encoding",
     )
 )
-_LISTS = ("data.join", "data.columns.order")  # but for these, `[a, b]` is a list
+_LISTS = ("data.join", "data.join_on", "data.columns.order")  # but for these, `[a, b]` is a list
 
 
 def parse_overrides(assignments: Iterable[str], columns: Iterable[str] = ()) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ktray.config.checking import SettingError, checked, parse_settings, setting_names
 from ktray.config.settings import RunSettings
 from ktray.config.spec import DEFAULT_DATA, RunConfig
 from ktray.data.source import DataSource
+from ktray.data.summary import MISSING
 from ktray.errors import UserError, suggest
 from ktray.models.table import DEFAULT_MODEL, settings_class
 from ktray.models.user_code import Code, is_reference
@@ -60,16 +61,25 @@ class ConfigResolver:
         for axis, option in taken:
             values |= option if axis.scope.covers(scope) else {}
         for key, given in changes.items():
-            if given.value is None:  # back to the default
-                values = {old: value for old, value in values.items() if not is_under(old, key)}
-            else:
+            if given.value is not None or self._takes_null(scope, key):
                 values[key] = given
+            else:  # back to the default
+                values = {old: value for old, value in values.items() if not is_under(old, key)}
         return {key: given for key, given in values.items() if self._has(scope, key)}
+
+    def _takes_null(self, scope: Scope, key: str) -> bool:
+        group, _, name = key.rpartition(".")
+        owner: Any = RunSettings.model_fields[group].annotation if group in RunSettings.model_fields else None
+        if group == "model":
+            owner = settings_class(model := str(scope.model), self._code[model])
+        field = getattr(owner, "model_fields", {}).get(name)
+        return field is not None and type(None) in get_args(field.annotation)
 
     def _checked(self, values: Values) -> RunConfig:
         dotted = {key: given.value for key, given in values.items() if not is_under(key, "data")}
         data = {key: given.value for key, given in values.items() if is_under(key, "data")}
         source = checked(DataSource, nest({"data.path": DEFAULT_DATA.path} | data)["data"], "data.")
+        _check_gap_flags(source)
         config = self._with_files(dotted)
         paths = {key: dotted[key] for key in FILE_KEYS if key in dotted and key in config.flat}
         where = values.get("data.path", Given(None, self.space.source)).where
@@ -133,3 +143,13 @@ class ConfigResolver:
             group = [other for other in known if other.split(".")[0] == key.split(".")[0]]
             mistake = misplaced(key, known) or f"{key}: {problem}; {suggest(key, group or known)}"
             raise UserError(f"{given.where}: {mistake}")
+
+
+def _check_gap_flags(source: DataSource) -> None:
+    for name, kind in source.features.items():
+        if name + MISSING in source.features and not kind.endswith("category"):
+            raise SettingError(
+                f"data.features.{name}{MISSING}",
+                f"that is the name of the flag that ktray adds for the gaps of {name}; "
+                "rename the column, or leave it out",
+            )

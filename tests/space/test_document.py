@@ -102,3 +102,9 @@ def test_overrides_are_yaml():
     }
     with pytest.raises(UserError, match="write KEY=VALUE"):
         parse_overrides(["train.max_epochs"])
+
+
+def test_join_keys_on_the_command_line_are_text_as_typed():
+    given = {"2019": "2019", "Q #1 = id: x": "Q #1 = id: x", "[no = id, Q #1 = 7]": ["no = id", "Q #1 = 7"]}
+    for text, value in given.items():
+        assert parse_overrides([f"data.join_on={text}"]) == {"data.join_on": value}

@@ -293,3 +293,20 @@ def test_a_setting_that_names_a_feature_needs_one_that_holds_numbers(feature):
 def test_a_value_for_a_file_that_is_not_there_says_so(plan_of):
     with pytest.raises(UserError, match=r"sequence_length: 'own.csv' is neither a range nor a model or data"):
         plan_of("sequence_length: {own.csv: 7}")
+
+
+def test_a_variants_null_is_a_value_where_the_setting_takes_it_and_otherwise_the_default(plan_of):
+    plan = plan_of(
+        "model: {type: ratchet, skill_spread: 0.3, hidden_size: 8}\ntrain.batch_size: 4\n"
+        "ablate: {off: {model.skill_spread: null}, usual: {model.hidden_size: null, train.batch_size: null}}"
+    )
+    assert settings(plan, "model.skill_spread", "model.hidden_size", "train.batch_size") == [
+        (0.3, 8, 4),
+        (None, 8, 4),
+        (0.3, MODELS["ratchet"].model_fields["hidden_size"].default, None),
+    ]
+
+
+def test_a_feature_may_not_take_the_name_of_anothers_gap_flag(plan_of):
+    with pytest.raises(UserError, match=r"space.yaml.*x\.missing: that is the name of the flag"):
+        plan_of("data: {path: log.csv, features: {x: after, x.missing: after}}", data=None)
