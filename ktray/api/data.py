@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ktray.data.attempts import Attempts
 from ktray.data.audit import Finding, audit
+from ktray.data.cache import Cache
 from ktray.data.catalog import CATALOG, Benchmark
 from ktray.data.dataset import TEST, Dataset
 from ktray.data.download import cache_folder
@@ -51,6 +52,15 @@ def fetch_data(name: str) -> Path | None:
         return None
     entry.fetch(name)
     return cache_folder(name)
+
+
+def cached_data(clear: bool = False) -> dict[str, Any]:
+    """The `folder` of prepared logs, its `limit` in bytes, and its `entries` before any clearing."""
+    cache = Cache()
+    entries = [{"title": own.title, "bytes": own.size, "used": own.used} for own in cache.entries()]
+    if clear:
+        cache.clear()
+    return {"folder": cache.folder, "limit": cache.limit, "entries": entries}
 
 
 def inspect_data(data: Any, **options: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ktray.data.load import FRAME_NAME
 from ktray.errors import KtrayError, StorageError, UserError
 from ktray.results.folder import ResultFolder
 from ktray.results.lock import lock_folder
-from ktray.results.predictions import histories_path, histories_table
+from ktray.results.predictions import write_histories
 from ktray.results.schema import RunRecord
 from ktray.search.earlier import keep_earlier
 from ktray.search.lookahead import too_blind, too_narrow, widened, with_lookahead
@@ -159,10 +159,15 @@ def _carry_out(
                 f"The folder held other runs. They stay, and their tables and report are in {place}"
             )
         recorder, tracker = Recorder(folder, scheduler), Tracker(scheduler)
-        for dataset in plan.datasets.values():  # after the recorder, which marks the folder as ktray's
-            folder.write_table(histories_path(dataset.checksum), histories_table(dataset))
+        unwritten = {dataset.checksum: dataset for dataset in plan.datasets.values()}
+
+        def keep_histories() -> None:
+            """For a large log they take seconds, which can wait until there is a run to slice."""
+            while unwritten and scheduler.queue.records:
+                write_histories(folder.storage, unwritten.popitem()[1])
 
         def on_step(records: list[RunRecord]) -> None:
+            keep_histories()
             for record in records:
                 recorder.add(record)
                 tracker.add(record)
@@ -173,6 +178,7 @@ def _carry_out(
             on_step([])
             if not scheduler.is_finished:
                 execute(scheduler, folder, on_step)
+            keep_histories()
         if scheduler.out_of_time:
             listener.note("The time budget ran out. The same command goes on from here, with a new budget.")
         from ktray.reporting.publish import publish  # not before the space is checked, which must be quick

@@ -1,7 +1,8 @@
-"""`ktray data list | fetch | inspect | convert`."""
+"""`ktray data list | fetch | inspect | convert | cache`."""
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -84,6 +85,22 @@ def convert(
 
     convert_data(data, out, **reading_options(column, settings))
     _say(f"Wrote {out}")
+
+
+@commands.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete them all.")] = False) -> None:
+    """Show the large logs that are kept ready for their next use."""
+    from ktray.api.data import cached_data
+
+    found = cached_data(clear)
+    total = f"{sum(entry['bytes'] for entry in found['entries']) / 1e9:.2f} GB"
+    if clear:
+        _say(f"Deleted {total} from {found['folder']}")
+        return
+    for entry in found["entries"]:
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["used"]))
+        _say(f"{entry['bytes'] / 1e9:6.2f} GB  last used {used}  {entry['title']}")
+    _say(f"{total} of {found['limit'] / 1e9:g} GB in {found['folder']}; KTRAY_CACHE_GB sets the limit")
 
 
 def _described(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

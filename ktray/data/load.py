@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ktray.data.dataset import Dataset
 from ktray.data.logs import Log, read_log
 from ktray.data.logs.files.paths import is_pattern
 from ktray.data.logs.later import Earlier, read_later_log, reading_of
+from ktray.data.prepared import Prepared
 from ktray.data.source import SPLIT_KEYS, DataSource
 from ktray.data.splits import split_log
 from ktray.errors import UserError, suggest
@@ -23,16 +25,35 @@ def load_dataset(source: DataSource, frame: Any = None) -> Dataset:
     """A pandas data frame stands in for the file, and `source.path` is then only its name."""
     if frame is None and source.path in CATALOG:
         return _from_catalog(source)
-    return dataset_of(*load_log(source, frame), source)
+    return Loader(source, frame).dataset()
 
 
 def load_log(source: DataSource, frame: Any = None) -> tuple[Log, list[Finding]]:
     """All the attempts, with no regard to a split, and the audit's findings on a user's."""
     if frame is None and source.path in CATALOG:
         return Log(source.path, _from_catalog(source).attempts, "catalog"), []
-    _check_exists(source, frame)
-    log = read_log(source, frame)
-    return log, checked(log, source)
+    return Loader(source, frame).log
+
+
+class Loader:
+    """A user's log. A large one comes from the cache, or goes into it."""
+
+    def __init__(self, source: DataSource, frame: Any = None) -> None:
+        _check_exists(source, frame)
+        self._source, self._frame, self._prepared = source, frame, Prepared(source, frame is not None)
+
+    @cached_property
+    def log(self) -> tuple[Log, list[Finding]]:
+        return self._prepared.log(self._read)
+
+    def dataset(self) -> Dataset:
+        return self._prepared.dataset(
+            lambda: dataset_of(*self.log, self._source), lambda: self.log[0].attempts
+        )
+
+    def _read(self) -> tuple[Log, list[Finding]]:
+        log = read_log(self._source, self._frame)
+        return log, checked(log, self._source)
 
 
 def open_log(data: Any, **options: Any) -> Log:

@@ -1,14 +1,25 @@
 """What a folder stores about single attempts: each run's predictions, and what slices need to know."""
 
+import json
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+from xxhash import xxh3_128
 
 from ktray.data.attempts import Attempts
 from ktray.data.dataset import TEST, Dataset
+from ktray.data.features import Feature
 from ktray.data.tables import attempts_table, with_features
+from ktray.results.schema import FORMAT_VERSION
+from ktray.storage import Storage
 
 COLUMNS = ["student", "position", "skills", "correct", "probability", "item", "time", "row"]
 GROUP_PREFIX = "group:"
+_PIECE = 2**20  # attempts
+_SEAL, _UNSEALED = "xxh3-128:", b"0" * 32  # in the footer; the digest is taken with zeros in its place
 
 
 def predictions_table(attempts: Attempts, probability: np.ndarray) -> pa.Table:
@@ -20,12 +31,42 @@ def histories_path(data_checksum: str) -> str:
     return f"data/{data_checksum}.parquet"
 
 
-def histories_table(dataset: Dataset) -> pa.Table:
+def write_histories(storage: Storage, dataset: Dataset) -> None:
     """The tested students' whole histories, without their answers, and with a column for each group.
 
     It is kept apart from the runs, so that naming another group trains nothing again.
     """
-    is_tested = dataset.role[dataset.attempts.offsets[1:] - 1] == TEST
-    attempts = dataset.attempts.of_students(np.flatnonzero(is_tested))
-    table = attempts_table(attempts).select(["student", "position", "skills", "item"])
-    return with_features(table, {GROUP_PREFIX + name: group for name, group in attempts.groups.items()})
+    path, groups = histories_path(dataset.checksum), dataset.attempts.groups
+    before, mark, after = (storage.read(path) or b"").rpartition(_SEAL.encode())
+    if mark and _seal(groups, before + mark + _UNSEALED + after[len(_UNSEALED) :]) in after:
+        return
+    sink, tables = pa.BufferOutputStream(), _histories(dataset)
+    first = next(tables)
+    with pq.ParquetWriter(
+        sink, first.schema.with_metadata({"ktray.format_version": str(FORMAT_VERSION)})
+    ) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+        writer.add_key_value_metadata({"ktray.seal": _SEAL + _UNSEALED.decode()})
+    content = sink.getvalue().to_pybytes()
+    before, mark, after = content.rpartition(_SEAL.encode())
+    storage.write(path, before + mark + _seal(groups, content) + after[len(_UNSEALED) :])
+
+
+def _histories(dataset: Dataset) -> Iterator[pa.Table]:
+    """A few students at a time, since names take far more memory than codes."""
+    tested = np.flatnonzero(dataset.role[dataset.attempts.offsets[1:] - 1] == TEST)
+    piece = np.cumsum(dataset.attempts.lengths[tested]) // _PIECE
+    for students in np.split(tested, np.flatnonzero(np.diff(piece)) + 1):
+        attempts = dataset.attempts.of_students(students)
+        table = attempts_table(attempts).select(["student", "position", "skills", "item"])
+        yield with_features(table, {GROUP_PREFIX + name: group for name, group in attempts.groups.items()})
+
+
+def _seal(groups: Mapping[str, Feature], content: bytes) -> bytes:
+    """Shows that a file is whole, and has these groups. Its name tells the rest of what went into it."""
+    digest = xxh3_128(content, seed=FORMAT_VERSION)
+    for name, group in groups.items():
+        digest.update(json.dumps([name, group.categories]).encode())
+        digest.update(np.ascontiguousarray(group.values).data)
+    return digest.hexdigest().encode()

@@ -55,15 +55,18 @@ def paths_of(name: str) -> list[tuple[str, str | None]]:
     return [(labels[label], label) for label in _data_among(name, list(labels))]
 
 
-def read_files(name: str, others: Sequence[str] = ()) -> Iterator[File]:
+def paths_apart_from(name: str, others: Sequence[str]) -> list[tuple[str, str | None]]:
     """`others` may lie in the same folder, but are no part of it."""
-    paths, size = paths_of(name), 0
-    if paths[0][1] is not None:
-        apart = {os.path.realpath(path) for other in others for path, _ in paths_of(other)}
-        names = set(map(os.path.basename, apart))
-        paths = [
-            p for p in paths if os.path.basename(p[0]) not in names or os.path.realpath(p[0]) not in apart
-        ]
+    paths = paths_of(name)
+    if paths[0][1] is None or not others:
+        return paths
+    apart = {os.path.realpath(path) for other in others for path, _ in paths_of(other)}
+    names = set(map(os.path.basename, apart))
+    return [p for p in paths if os.path.basename(p[0]) not in names or os.path.realpath(p[0]) not in apart]
+
+
+def read_files(name: str, others: Sequence[str] = ()) -> Iterator[File]:
+    paths, size = paths_apart_from(name, others), 0
     archive = _archive_above(os.path.expanduser(name))
     within = Path(name).expanduser().relative_to(archive).as_posix() if archive else None
     for path, label in _with_progress(paths):

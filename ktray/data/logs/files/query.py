@@ -27,6 +27,16 @@ _FILE_OR_VIEW = re.compile(r"\W|^(duckdb|pg|sqlite|pragma)_", re.I)
 _BARRED = re.compile(
     r"getenv|current_setting|getvariable|sleep.*|write_log|(json_\w*serialize|pg_|duckdb_|format_type)\w*"
 )
+# What changes from one run to the next, though DuckDB's list of functions doesn't say so.
+_CHANGING = {
+    "sample",
+    "tablesample",
+    "age",
+    "localtime",
+    "localtimestamp",
+    "current_time",
+    "current_timestamp",
+}
 
 
 def queried(table: Table, query: str, ids: set[int]) -> Table:
@@ -54,6 +64,24 @@ def queried(table: Table, query: str, ids: set[int]) -> Table:
     columns = flattened(zip(result.column_names, result.columns, strict=True))
     header = [table.header[names.index(own)] if own in names else clean(own) for own, _ in columns]
     return table.rebuilt(header, [(own, None) for _, own in columns], **fields)
+
+
+def is_repeatable(query: str) -> bool:
+    """False if any word in it may ask for the clock or for chance."""
+    # Of those that hold within a query, the ones with arguments depend only on the time zone, which is fixed.
+    varies = "stability = 'VOLATILE' OR (stability = 'CONSISTENT_WITHIN_QUERY' AND len(parameters) = 0)"
+    listing = f"SELECT function_name, {varies}, macro_definition FROM duckdb_functions()"
+    functions = connect().execute(listing).fetchall()
+    changing = _CHANGING | {name for name, does_vary, _ in functions if does_vary}
+    macros = [(name, _words(text)) for name, _, text in functions if text]
+    while more := {name for name, words in macros if words & changing} - changing:
+        changing |= more
+    return changing.isdisjoint(_words(query))
+
+
+def _words(sql: str) -> set[str]:
+    """Without `error`, which DuckDB marks as volatile only to keep it from being run early."""
+    return set(re.findall(r"\w+", sql.lower())) - {"error"}
 
 
 def _checked(database: Any, query: str) -> dict[str, Any]:
