@@ -1,7 +1,7 @@
 """What students did before their windows, in sum: how `sequence_length: all` costs no more than a window."""
 
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,16 +27,12 @@ def item_topics(items: Codes) -> Codes:
 
 @dataclass(frozen=True)
 class Tally:
-    """A student's attempts on each of some topics [...]. The latest are [..., LATEST], newest first."""
+    """A student's attempts on each of Q topics. The latest are [LATEST, Q] or fewer, newest first."""
 
     count: Tensor
     right: Tensor
     marks: Tensor  # an attempt's place in the history, from 1, and negated if it was wrong. 0 is none
     times: Tensor | None  # on the window's clock
-
-    def __add__(self, other: Self) -> "Tally":
-        times = None if self.times is None or other.times is None else self.times + other.times
-        return Tally(self.count + other.count, self.right + other.right, self.marks + other.marks, times)
 
 
 class Ledger:
@@ -85,20 +81,25 @@ class Earlier:
     expected: Tensor  # the right answers that an average student would have given
     origin: Tensor  # the time at which the window's clock is 0
 
-    def tally(self, topics: Tensor, later: Tensor) -> Tally:
-        """On `topics` [B, A, K]. It leaves the newest places free for the `later` [B, A, K] attempts."""
-        ledger, each = self.ledger, (slice(None), None, None)
-        lowest = ledger.topics * self.start[each] + topics.clamp(max=ledger.topics - 1) * self.length[each]
-        first, end = torch.searchsorted(ledger.keys, torch.stack([lowest, lowest + self.attempts[each]]))
-        entry = (end + later)[..., None] - torch.arange(1, LATEST + 1, device=topics.device)
-        is_real = (entry >= first[..., None]) & (entry < end[..., None])
-        entry = entry * is_real
-        times = None if ledger.times is None else ledger.times.take(entry) - self.origin[each][..., None]
+    def added_to(self, later: Tally, window: Tensor, topics: Tensor) -> Tally:
+        """`later` is of the attempts in each `window` [Q] on its one of `topics` [Q]."""
+        ledger = self.ledger
+        start, length, attempts = (
+            own.index_select(0, window) for own in (self.start, self.length, self.attempts)
+        )
+        lowest = ledger.topics * start + topics.clamp(max=ledger.topics - 1) * length
+        first, end = torch.searchsorted(ledger.keys, torch.stack([lowest, lowest + attempts]))
+        entry = end + later.count - torch.arange(1, LATEST + 1, device=topics.device)[:, None]
+        is_real = (entry >= first) & (entry < end)
+        entry, times = entry * is_real, later.times
+        if times is not None and ledger.times is not None:
+            timed = slice(len(times))
+            times = times + (ledger.times.take(entry[timed]) - self.origin.take(window)) * is_real[timed]
         return Tally(
-            (ledger.count.take(end) - ledger.count.take(first)).long(),
-            (ledger.right.take(end) - ledger.right.take(first)).float(),
-            ledger.marks.take(entry) * is_real,
-            None if times is None else times * is_real,
+            later.count + (ledger.count.take(end) - ledger.count.take(first)),
+            later.right + (ledger.right.take(end) - ledger.right.take(first)),
+            later.marks + ledger.marks.take(entry) * is_real,
+            None if ledger.times is None else times,
         )
 
 

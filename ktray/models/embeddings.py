@@ -4,9 +4,13 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from ktray.data.summary import DataSummary
+from ktray.models.skill_list import SkillList
+
+# For shorter vectors, the sort in a bag's backward pass costs more than the bag saves.
+BAGGED_FROM = 64
 
 
 class SkillEmbedding(nn.Module):
@@ -19,21 +23,27 @@ class SkillEmbedding(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(scale * torch.randn(max(skills, 1), 1 + by_answer, width))
 
-    def forward(self, skills: Tensor, correct: Tensor | None = None) -> Tensor:
-        known, answers, width = self.weight.shape
-        answer = torch.zeros_like(skills[..., :1]) if correct is None else correct.long()[..., None]
-        row = (skills - 1).clamp(0, known - 1) * answers + answer
-        vectors = self.weight.view(-1, width).index_select(0, row.flatten()).view(*row.shape, width)
-        is_new = skills > known
-        if not skills.is_cpu or is_new.any():  # On a GPU, asking would cost more than the mean does.
-            vectors = vectors.where(~is_new[..., None], self.weight.mean(0)[answer])
-        return mean_over_skills(vectors, skills)
+    def forward(self, skills: Tensor | SkillList, correct: Tensor | None = None) -> Tensor:
+        if correct is not None and isinstance(skills, Tensor):
+            skills = skills.expand(*torch.broadcast_tensors(skills[..., 0], correct)[0].shape, -1)
+        listed, (known, answers, width) = SkillList.of(skills), self.weight.shape
+        answer = torch.zeros_like(listed.codes) if correct is None else listed.each(correct.long())
+        table, row = self.weight.view(-1, width), (listed.codes - 1).clamp_(0, known - 1)
+        row, is_new = row * answers + answer if answers > 1 else row, listed.codes > known
+        any_new = not row.is_cpu or is_new.any()  # On a GPU, asking would cost more than the mean does.
+        if listed.is_packed and width >= BAGGED_FROM and not any_new:
+            starts = listed.counts.cumsum(0) - listed.counts
+            return embedding_bag(row, table, starts, mode="mean").view(*listed.shape, width)
+        vectors = table.index_select(0, row)
+        if any_new:
+            vectors = vectors.where(~is_new[:, None], self.weight.mean(0)[answer])
+        return listed.mean(vectors)
 
 
 class ItemEmbedding(SkillEmbedding):
     """Item codes [...] become [..., width]. No item, or a new one, gets the mean of the known ones."""
 
-    def forward(self, items: Tensor, correct: Tensor | None = None) -> Tensor:
+    def forward(self, items: Tensor, correct: Tensor | None = None) -> Tensor:  # type: ignore[override]
         return super().forward(items.where(items > 0, len(self.weight) + 1)[..., None], correct)
 
 
@@ -79,9 +89,10 @@ class Difficulty(nn.Module):
         row = codes.clamp(max=len(self.weight) + 1)
         return pad(self.pace * self.weight, (1, 1)).index_select(0, row.flatten()).view(row.shape)
 
-    def of_skills(self, skills: Tensor) -> Tensor:
+    def of_skills(self, skills: Tensor | SkillList) -> Tensor:
         """[..., K] becomes [...]."""
-        return mean_over_skills(self(skills)[..., None], skills)[..., 0]
+        listed = SkillList.of(skills)
+        return listed.mean(self(listed.codes))
 
     def penalty(self) -> Tensor:
         return self.weight.square().sum() * (0.5 * (self.pace / self.spread) ** 2)

@@ -1,11 +1,7 @@
-"""A student's record on each asked skill, found by sorting, so its cost doesn't grow with the skills."""
-
-from copy import copy
-from typing import Self
+"""A student's record on each asked skill, in the padded shape of the batch. `Recall` costs less."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from ktray.data.batches import Batch
 
@@ -21,24 +17,11 @@ class Practice:
         _, steps, width = batch.skills.shape
         step = torch.arange(steps, device=batch.skills.device)
         keys, entry = (batch.skills * (steps + 1) + step[:, None]).flatten(1).sort()
-        self.skill, self.step = keys // (steps + 1), entry // width
-        self.correct = batch.correct.gather(1, self.step)
+        self.step = entry // width
         asked = batch.asked_skills * (steps + 1)
         self._keys, self._asked = keys, asked
         self.first, self.end = self._entry_at(torch.zeros_like(batch.seen)), self._entry_at(batch.seen)
         self.count = self.end - self.first
-
-    def since(self, step: Tensor) -> Self:
-        """With only the attempts from each question's `step` [B, A] on."""
-        recent = copy(self)
-        recent.first = self._entry_at(step).clamp(self.first, self.end)
-        recent.count = self.end - recent.first
-        return recent
-
-    def total(self, values: Tensor) -> Tensor:
-        """[B, A, K] the sum of `values` [B, E] over the attempts on the asked skill."""
-        running = pad(values.cumsum(1), (1, 0))
-        return _pick(running, self.end) - _pick(running, self.first)
 
     def latest(self, values: Tensor, count: int) -> Tensor:
         """[B, A, K, count] `values` [B, E] at the latest attempts on the skill, newest first; else 0."""

@@ -8,23 +8,25 @@ from ktray.data.windows import Windowing
 from ktray.evaluation.inference import predict
 from ktray.models.contract import shaken
 from ktray.models.dropout import Dropout
-from ktray.models.practice import Practice
+from ktray.models.recall import Recall
 from ktray.models.table import build_model
 from ktray.process_group import ProcessGroup
 from tests.runs import coin_flips, learners
 
 
-def test_practice_counts_and_recalls_the_answers_on_each_asked_skill():
+@pytest.mark.parametrize("hidden", [0, 2], ids=["stepwise", "loose"])
+def test_recall_counts_and_recalls_the_answers_on_each_asked_skill(hidden):
     attempts = coin_flips(students=4)
-    batch = Block.of(Windowing(50).cut(attempts)).batch(attempts, torch.device("cpu"))
-    practice = Practice(batch)
-    right, latest = practice.total(practice.correct), practice.latest(2 * practice.correct - 1, 2)
-    for row, question, slot in batch.asked_skills.nonzero().tolist():
-        on_skill = (batch.skills[row, :question] == batch.asked_skills[row, question, slot]).any(1)
-        answers = batch.correct[row, :question][on_skill]
-        assert practice.count[row, question, slot] == len(answers)
-        assert right[row, question, slot] == answers.sum()
-        assert latest[row, question, slot].tolist() == [*(2 * answers.flip(0) - 1).tolist(), 0, 0][:2]
+    batch = Block.of(Windowing(50).cut(attempts)).batch(attempts, torch.device("cpu"), hidden)
+    recall, asked = Recall(batch), batch.asked_skills.nonzero().tolist()
+    right, latest = recall.right, recall.latest(2 * recall.correct - 1, 2)
+    assert len(recall.count) == len(asked)  # Padding costs nothing.
+    for entry, (row, question, slot) in enumerate(asked):
+        seen = batch.seen[row, question]
+        on_skill = (batch.skills[row, :seen] == batch.asked_skills[row, question, slot]).any(1)
+        answers = batch.correct[row, :seen][on_skill]
+        assert (recall.count[entry], right[entry]) == (len(answers), answers.sum())
+        assert latest[:, entry].tolist() == [*(2 * answers.flip(0) - 1).tolist(), 0, 0][:2]
 
 
 def test_bkt_matches_the_textbook_update():

@@ -106,10 +106,10 @@ def test_logits_and_gradients_are_those_of_the_equations(name, settings, plain, 
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
-def test_lpkt_has_states_only_for_the_skills_met_so_far():
+def test_lpkt_has_states_only_for_the_skills_met_so_far_and_one_for_those_always_met_together():
     slots = Slots(torch.tensor([[[900, 0], [7, 900], [7, 0], [3, 5]]]))
-    assert slots.of(torch.tensor([[900, 7, 3, 5, 4, 0, 901]])).tolist() == [[1, 2, 3, 4, 0, 0, 0]]
-    assert slots.needed() == [2, 3, 3, 5]
+    assert slots.of(torch.tensor([[[900, 7, 3, 5, 4, 0, 901]]])).tolist() == [[[1, 2, 3, 3, 0, 0, 0]]]
+    assert slots.needed == [2, 3, 3, 4] and slots.sizes(4, 1000).tolist() == [[996, 1, 1, 2]]
 
 
 @pytest.mark.parametrize(

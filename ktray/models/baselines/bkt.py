@@ -7,8 +7,8 @@ from torch.nn.functional import pad
 from ktray.data.batches import Batch
 from ktray.models.base import Model
 from ktray.models.baselines.settings import BKTSettings
-from ktray.models.embeddings import Difficulty, mean_over_skills
-from ktray.models.practice import Practice
+from ktray.models.embeddings import Difficulty
+from ktray.models.recall import Recall
 
 
 class BKT(Model):
@@ -44,29 +44,28 @@ class BKT(Model):
         return {"skill": {name: rate for name, rate in named if self.ceilings[name]}}
 
     def forward(self, batch: Batch) -> Tensor:
-        practice = Practice(batch)
-        start, learn, guess, slip, forget = self.rates(practice.skill)  # [B, E]
-        right = practice.correct > 0
+        recall = Recall(batch)
+        start, learn, guess, slip, forget = self.rates(recall.skill)  # [E]
+        right = recall.correct > 0
         if_known, if_unknown = torch.where(right, 1 - slip, slip), torch.where(right, guess, 1 - guess)
         # An attempt multiplies the belief (known, unknown) by the matrix [[a, b], [c, d]].
         steps = [if_known * (1 - forget), if_unknown * learn, if_known * forget, if_unknown * (1 - learn)]
-        a, b, c, d = _products_within_skills(torch.stack(steps), practice.skill)
+        a, b, c, d = _products_within_skills(torch.stack(steps), recall.group, batch.correct.shape[1])
         known, unknown = a * start + b * (1 - start), c * start + d * (1 - start)
 
-        prior, _, guess, slip, _ = self.rates(batch.asked_skills)  # [B, A, K]
-        belief = torch.where(practice.count > 0, practice.latest(known / (known + unknown), 1)[..., 0], prior)
-        chance = belief * (1 - slip) + (1 - belief) * guess
-        return mean_over_skills(chance[..., None], batch.asked_skills)[..., 0].logit(eps=1e-6)
+        prior, _, guess, slip, _ = self.rates(recall.asked.codes)  # [Q]
+        belief = torch.where(recall.count > 0, recall.latest(known / (known + unknown), 1)[0], prior)
+        return recall.asked.mean(belief * (1 - slip) + (1 - belief) * guess).logit(eps=1e-6)
 
 
-def _products_within_skills(matrices: Tensor, skill: Tensor) -> Tensor:
-    """[4, B, E] each entry's 2x2 matrix times all earlier ones of its skill, in log2(E) doubling steps."""
+def _products_within_skills(matrices: Tensor, group: Tensor, steps: int) -> Tensor:
+    """[4, E] each entry's 2x2 matrix times all earlier ones of its group, in log2(steps) doublings."""
     span = 1
-    while span < skill.shape[1]:
+    while span < min(steps, len(group)):
         a, b, c, d = matrices
         e, f, g, h = pad(matrices[..., :-span], (span, 0), value=1.0)
         product = torch.stack([a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h])
-        same_skill = skill == pad(skill[:, :-span], (span, 0), value=-1)
+        same_skill = group == pad(group[:-span], (span, 0), value=-1)
         # Only ratios matter. The floor keeps a long run of one answer from ruling a state out for good.
         matrices = torch.where(same_skill, (product / product.sum(0)).clamp(min=1e-12), matrices)
         span *= 2

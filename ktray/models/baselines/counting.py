@@ -1,14 +1,13 @@
 """The logistic models that count a student's earlier attempts."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from ktray.data.batches import Batch
-from ktray.models.baselines.regression import Regression, Table, difficulty
+from ktray.models.baselines.regression import Regression, Table, Terms, item_difficulty, with_difficulty
 from ktray.models.baselines.settings import BestLRSettings, DAS3HSettings, PFASettings
-from ktray.models.practice import Practice
+from ktray.models.recall import Recall
+from ktray.models.skill_list import SkillList
 
 HOUR, DAY = 3600, 86_400
 WINDOWS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "ever": torch.inf}
@@ -28,11 +27,10 @@ class PFA(Regression):
         counts = ["wrong", "right"] if self.raw else ["attempts", "right"]
         super().__init__(settings, skills, items, {"skill": ["difficulty", *counts]})
 
-    def features(self, batch: Batch) -> dict[Table, Tensor]:
-        counts = _counts(Practice(batch))
-        attempts, right = counts.unbind(-1)
-        counts = torch.stack([attempts - right, right], -1) if self.raw else counts.log1p()
-        return {"skill": torch.cat([difficulty(batch.asked_skills), counts], -1)}
+    def features(self, batch: Batch) -> dict[Table, Terms]:
+        recall = Recall(batch)
+        counts = [recall.count - (right := recall.right), right] if self.raw else _log_counts(recall)
+        return {"skill": with_difficulty(recall.asked, *counts)}
 
 
 class BestLR(Regression):
@@ -51,15 +49,15 @@ class BestLR(Regression):
         }
         super().__init__(settings, skills, items, columns)
 
-    def features(self, batch: Batch) -> dict[Table, Tensor]:
-        item = batch.asked_items[..., None]
-        by_item = replace(batch, skills=batch.items[..., None], asked_skills=item)
-        on_item = _counts(Practice(by_item)) * (item > 0)[..., None]
+    def features(self, batch: Batch) -> dict[Table, Terms]:
+        skills, items = Recall(batch), Recall(batch, of_items=True)
+        on_item = torch.stack(_log_counts(items)) * (items.asked.codes > 0)
         on_all = batch.when_asked(torch.stack([torch.ones_like(batch.correct), batch.correct], -1).cumsum(1))
+        shared = SkillList(torch.ones_like(batch.asked_items)[..., None])
         return {
-            "skill": torch.cat([difficulty(batch.asked_skills), _counts(Practice(batch)).log1p()], -1),
-            "item": difficulty(item),
-            "shared": torch.cat([on_item, on_all[:, :, None]], -1).log1p(),
+            "skill": with_difficulty(skills.asked, *_log_counts(skills)),
+            "item": with_difficulty(items.asked),
+            "shared": Terms(shared, torch.cat([on_item, on_all.flatten(0, 1).T.log1p()])),
         }
 
 
@@ -79,16 +77,13 @@ class DAS3H(Regression):
         counts = [f"{count}_{window}" for window in WINDOWS for count in ("attempts", "right")]
         super().__init__(settings, skills, items, {"skill": ["difficulty", *counts], "item": ["difficulty"]})
 
-    def features(self, batch: Batch) -> dict[Table, Tensor]:
-        practice, times, now = Practice(batch), batch.times.contiguous(), batch.asked_times
+    def features(self, batch: Batch) -> dict[Table, Terms]:
+        recall, times, now = Recall(batch), batch.times.contiguous(), batch.asked_times
         firsts = (torch.searchsorted(times, now - seconds, right=True) for seconds in WINDOWS.values())
-        counts = [_counts(practice.since(first)).log1p() for first in firsts]
-        return {
-            "skill": torch.cat([difficulty(batch.asked_skills), *counts], -1),
-            "item": difficulty(batch.asked_items[..., None]),
-        }
+        counts = [count for first in firsts for count in _log_counts(recall.since(first))]
+        return {"skill": with_difficulty(recall.asked, *counts), "item": item_difficulty(batch)}
 
 
-def _counts(practice: Practice) -> Tensor:
-    """[B, A, K, 2] attempts and right answers."""
-    return torch.stack([practice.count.float(), practice.total(practice.correct)], -1)
+def _log_counts(recall: Recall) -> list[Tensor]:
+    """Of attempts and of right answers, each [Q]."""
+    return [recall.count.float().log1p(), recall.right.log1p()]

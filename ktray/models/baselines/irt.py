@@ -7,7 +7,7 @@ from torch.nn.functional import logsigmoid
 
 from ktray.data.attempts import Attempts
 from ktray.data.batches import Batch
-from ktray.models.baselines.regression import INTERCEPT_L2, Regression, Table, difficulty
+from ktray.models.baselines.regression import INTERCEPT_L2, Regression, Table, Terms, item_difficulty
 from ktray.models.baselines.settings import IRTSettings
 
 GRID = np.linspace(-4, 4, 49)  # abilities, in standard deviations
@@ -27,8 +27,8 @@ class IRT(Regression):
         super().__init__(settings, skills, items, {"item": ["difficulty"]})
         self.log_spread = nn.Parameter(torch.zeros(())) if settings.ability else None
 
-    def features(self, batch: Batch) -> dict[Table, Tensor]:
-        return {"item": difficulty(batch.asked_items[..., None])}
+    def features(self, batch: Batch) -> dict[Table, Terms]:
+        return {"item": item_difficulty(batch)}
 
     def forward(self, batch: Batch) -> Tensor:
         asked = super().forward(batch)

@@ -7,8 +7,8 @@ from torch.nn.functional import pad
 from ktray.data.batches import Batch
 from ktray.models.base import Model
 from ktray.models.baselines.settings import LogisticSettings
-from ktray.models.embeddings import Difficulty, mean_over_skills
-from ktray.models.practice import Practice
+from ktray.models.embeddings import Difficulty
+from ktray.models.recall import Recall
 
 
 class Logistic(Model):
@@ -29,13 +29,13 @@ class Logistic(Model):
         return {"skill": {"difficulty": self.difficulty.weight}} if len(self.difficulty.weight) else {}
 
     def forward(self, batch: Batch) -> Tensor:
-        practice = Practice(batch)
-        counts = torch.stack([practice.total(practice.correct), practice.total(1 - practice.correct)], -1)
-        on_skill = torch.cat([counts.log1p(), practice.latest(2 * practice.correct - 1, self.recent)], -1)
+        recall = Recall(batch)
+        counts = torch.stack([right := recall.right, recall.count - right])
+        on_skill = torch.cat([counts.log1p(), recall.latest(2 * recall.correct - 1, self.recent)])
 
         totals = torch.stack([batch.correct, 1 - batch.correct], -1).cumsum(1)  # [B, T, 2]
         latest = pad(2 * batch.correct - 1, (self.recent, 0)).unfold(1, self.recent + 1, 1)[..., 1:]
         overall = batch.when_asked(torch.cat([totals.log1p(), latest], -1))
 
-        features = torch.cat([mean_over_skills(on_skill, batch.asked_skills), overall], -1)
-        return features @ self.weights + self.bias - self.difficulty.of_skills(batch.asked_skills)
+        features = torch.cat([recall.asked.mean_of_rows(on_skill), overall], -1)
+        return features @ self.weights + self.bias - self.difficulty.of_skills(recall.asked)

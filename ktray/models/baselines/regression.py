@@ -1,7 +1,7 @@
 """The building block of the logistic models: sparse features, one weight each, and their exact fit."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from ktray.data.batches import Batch, Block
 from ktray.data.windows import Windowing, group_by_length
 from ktray.models.base import Model
 from ktray.models.baselines.settings import RegressionSettings
+from ktray.models.skill_list import SkillList
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -20,6 +21,13 @@ if TYPE_CHECKING:
 Table = Literal["skill", "item", "shared"]
 INTERCEPT_L2 = 0.01  # only so that it is finite when every answer is the same
 TOKENS = 2**15  # whose features are made at once
+
+
+class Terms(NamedTuple):
+    """What the questions take from one table."""
+
+    rows: SkillList  # Q codes from 1: a question's skills, its item, or 1 for the shared row
+    values: Tensor  # [columns, Q]
 
 
 class Regression(Model):
@@ -40,16 +48,15 @@ class Regression(Model):
             {table: torch.zeros(rows[table], len(names)) for table, names in columns.items()}
         )
 
-    def features(self, batch: Batch) -> dict[Table, Tensor]:
-        """[B, A, K, columns] for each table. K is 1 for all but `skill`."""
+    def features(self, batch: Batch) -> dict[Table, Terms]:
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.intercept
-        for table, values in self.features(batch).items():
+        for table, (rows, values) in self.features(batch).items():
             weights = pad(self.tables[table], (0, 0, 1, 1))  # for padding and for new codes
-            row = _codes(batch, table).clamp(max=len(weights) - 1)
-            logits = logits + (weights.index_select(0, row.flatten()).view_as(values) * values).sum((2, 3))
+            row = rows.codes.clamp(max=len(weights) - 1)
+            logits = logits + rows.sum((weights.index_select(0, row) * values.T).sum(1))
         return logits
 
     def penalty(self) -> Tensor:
@@ -90,32 +97,29 @@ class Regression(Model):
         from scipy import sparse
 
         features, parts = self.features(batch), [sparse.csr_array(np.ones((scored.sum(), 1)))]
-        for table in self.columns:
-            codes, values = _codes(batch, table).numpy()[scored], features[table].numpy()[scored]
-            parts.append(_spread_out(codes, values, len(self.tables[table])))
+        parts += [_spread_out(features[table], scored, len(self.tables[table])) for table in self.columns]
         return sparse.hstack(parts, "csr")
 
 
-def difficulty(codes: Tensor) -> Tensor:
-    """[..., 1] the feature whose weight is a difficulty: the higher, the lower the logit."""
-    return torch.full((*codes.shape, 1), -1.0, device=codes.device)
+def with_difficulty(rows: SkillList, *values: Tensor) -> Terms:
+    """First the feature whose weight is a difficulty: the higher, the lower the logit. Each other is [Q]."""
+    return Terms(rows, torch.stack([torch.full_like(rows.codes, -1, dtype=torch.float), *values]))
 
 
-def _codes(batch: Batch, table: Table) -> Tensor:
-    """[B, A, K] each question's rows of the table, from 1."""
-    if table == "skill":
-        return batch.asked_skills
-    return (batch.asked_items if table == "item" else torch.ones_like(batch.asked_items))[..., None]
+def item_difficulty(batch: Batch) -> Terms:
+    return with_difficulty(SkillList(batch.asked_items[..., None]))
 
 
-def _spread_out(codes: np.ndarray, values: np.ndarray, rows: int) -> "csr_array":
-    """[N, K] codes and their [N, K, F] values become [N, rows * F]."""
+def _spread_out(terms: Terms, scored: np.ndarray, rows: int) -> "csr_array":
+    """[N, rows * columns] for the N questions marked in `scored` [B, A]."""
     from scipy import sparse
 
-    width = values.shape[2]
-    attempt, slot, feature = np.nonzero((values != 0) & (codes > 0)[..., None])
-    place = attempt.astype(np.int32), ((codes[attempt, slot] - 1) * width + feature).astype(np.int32)
-    return sparse.csr_array((values[attempt, slot, feature], place), (len(codes), rows * width), np.float64)
+    number = np.where(scored, scored.cumsum().reshape(scored.shape) - 1, -1)
+    question = terms.rows.each(torch.from_numpy(number)).numpy()
+    codes, values, width = terms.rows.codes.numpy(), terms.values.numpy(), len(terms.values)
+    entry, feature = np.nonzero(((values != 0) & (codes > 0) & (question >= 0)).T)
+    place = question[entry].astype(np.int32), ((codes[entry] - 1) * width + feature).astype(np.int32)
+    return sparse.csr_array((values[feature, entry], place), (scored.sum(), rows * width), np.float64)
 
 
 def _minimise(design: "csr_array", correct: np.ndarray, l2: np.ndarray) -> np.ndarray:

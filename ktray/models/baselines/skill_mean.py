@@ -8,7 +8,7 @@ from ktray.data.attempts import Attempts
 from ktray.data.batches import Batch
 from ktray.models.base import Model
 from ktray.models.baselines.settings import SkillMeanSettings
-from ktray.models.embeddings import mean_over_skills
+from ktray.models.skill_list import SkillList
 
 PSEUDO_ATTEMPTS = 5
 
@@ -33,5 +33,5 @@ class SkillMean(Model):
         return {"skill": {"share_correct": self.share[1:-1]}}
 
     def forward(self, batch: Batch) -> Tensor:
-        share = self.share[batch.asked_skills.clamp(max=len(self.share) - 1)]  # [B, A, K]
-        return mean_over_skills(share[..., None], batch.asked_skills)[..., 0].logit()
+        asked = SkillList(batch.asked_skills)
+        return asked.mean(self.share.index_select(0, asked.codes.clamp(max=len(self.share) - 1))).logit()

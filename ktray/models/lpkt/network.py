@@ -57,23 +57,27 @@ class LPKT(Model):
     def _reads(self, batch: Batch, attempted: Tensor) -> Tensor:
         """[B, A, H] what each question reads from the skills' states."""
         slots, (rows, steps, width) = Slots(batch.skills), attempted.shape
-        practised, asked, needed = slots.of(batch.skills), slots.of(batch.asked_skills), slots.needed()
+        asked = slots.of(batch.asked_skills)
+        practised = asked[:, :-1] if batch.stepwise else slots.of(batch.skills)
         drives, state, reads = self._drives(batch, attempted), self.start.expand(rows, 1, width), []
         answered = attempted.new_zeros(*batch.seen.shape, width)
         for number, chunk in enumerate(zip(*(part.split(CHUNK, 1) for part in drives), strict=True)):
             first, end = number * CHUNK, min((number + 1) * CHUNK, steps)
-            state = torch.cat([state, state[:, :1].expand(-1, needed[end - 1] - state.shape[1], -1)], 1)
-            weights = self._weights(batch.skills[:, first:end], practised[:, first:end], state.shape[1])
+            state = torch.cat([state, state[:, :1].expand(-1, slots.needed[end - 1] - state.shape[1], -1)], 1)
+            sizes = slots.sizes(state.shape[1], self.skills)
+            weights = self._weights(batch.skills[:, first:end], practised[:, first:end], sizes)
             states, own_reads = self._advance(state, *weights, *chunk)
             state = states[-1]
             if batch.stepwise:  # An attempt reads what its question does.
                 reads += own_reads
             else:
-                read = self._read(torch.stack(states, 1), batch.seen - first, batch.asked_skills, asked)
+                read = self._read(
+                    torch.stack(states, 1), batch.seen - first, batch.asked_skills, asked, sizes
+                )
                 answered = read.where(batch.seen[..., None] >= first, answered)
         if not batch.stepwise:
             return answered
-        last, _ = self._weights(batch.asked_skills[:, -1:], asked[:, -1:], state.shape[1])
+        last, _ = self._weights(batch.asked_skills[:, -1:], asked[:, -1:], sizes)
         return torch.stack([*reads, (last @ state)[:, 0]], 1)
 
     def _drives(self, batch: Batch, attempted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -96,18 +100,14 @@ class LPKT(Model):
         scale = self.trained_on.features[name]
         return batch.features[name] * scale.spread + scale.mean
 
-    def _weights(self, skills: Tensor, slots: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """[B, C, count] twice: each slot's share in a read, and in a gain."""
+    def _weights(self, skills: Tensor, slots: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, C, U] twice: each slot's share in a read, and in a gain. `sizes` is [B, U]."""
         other = self.settings.other_skills
-        own = self.start.new_zeros(*skills.shape[:2], count).scatter_add_(
-            2, slots, (skills > 0) * (1 - other)
+        own = self.start.new_zeros(*skills.shape[:2], sizes.shape[1]).scatter_add_(
+            2, slots, skills.sign().float()
         )
-        read = own + other * self._skills_in(count)
-        return read / read.sum(-1, keepdim=True), own + other
-
-    def _skills_in(self, count: int) -> Tensor:
-        """[count] how many skills each slot stands for."""
-        return pad(self.start.new_ones(count - 1), (1, 0), value=self.skills - count + 1)
+        read = own * (1 - other) + other * sizes[:, None]
+        return read / read.sum(-1, keepdim=True), own.sign() * (1 - other) + other
 
     def _advance(self, state: Tensor, *chunk: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """From `state` [B, U, H] and a chunk's weights and drives: its C + 1 states, and its C reads."""
@@ -127,12 +127,12 @@ class LPKT(Model):
             reads.append(read)
         return states, reads
 
-    def _read(self, states: Tensor, step: Tensor, skills: Tensor, slots: Tensor) -> Tensor:
+    def _read(self, states: Tensor, step: Tensor, skills: Tensor, slots: Tensor, sizes: Tensor) -> Tensor:
         """[B, A, H] from `states` [B, C, U, H], each question's at its `step`."""
         rows, steps, count, _ = states.shape
         row, step = torch.arange(rows, device=step.device)[:, None], step.clamp(0, steps - 1)
         own = states[row[..., None], step[..., None], slots.where(slots < count, 0)]
-        every = (self._skills_in(count)[:, None] * states).sum(2)[row, step]
+        every = (sizes[:, None, :, None] * states).sum(2)[row, step]
         other, real = self.settings.other_skills, (skills > 0)[..., None]
         total = other * self.skills + (1 - other) * real.sum(2)
         return (other * every + (1 - other) * (own * real).sum(2)) / total

@@ -55,7 +55,8 @@ class Context(nn.Module):
 
 def _repeats(codes: Tensor) -> Tensor:
     """[B, T, K] becomes [B, T, 1]: whether an attempt has the codes of the one before."""
-    return pad(((codes[:, 1:] == codes[:, :-1]).all(-1) & (codes[:, 1:, 0] > 0)).float(), (1, 0))[..., None]
+    differences = (codes[:, 1:] ^ codes[:, :-1]).sum(-1)  # Comparing into booleans isn't vectorised.
+    return pad(((differences == 0) & (codes[:, 1:, 0] > 0)).float(), (1, 0))[..., None]
 
 
 def _tamed(features: Mapping[str, Tensor], names: Container[str]) -> dict[str, Tensor]:

@@ -14,6 +14,8 @@ from ktray.models.ratchet.context import Context
 from ktray.models.ratchet.layers import RisingLSTM, RisingReadout
 from ktray.models.ratchet.record import Record
 from ktray.models.ratchet.settings import RatchetSettings
+from ktray.models.recall import Recall
+from ktray.models.skill_list import SkillList
 from ktray.models.vector_prior import vector_penalty
 
 
@@ -51,21 +53,22 @@ class Ratchet(Model):
         self.readout = RisingReadout(torch.tensor(evidence + blind), readout_size, settings.monotone)
 
     def forward(self, batch: Batch) -> Tensor:
-        skill, tells = self.attempted(batch.skills).chunk(2, -1)  # [B, T, E]
-        prior = self._prior(batch.asked_skills, batch.asked_items, batch.asked_features)
-        expected = prior[:, :-1] if batch.stepwise else self._prior(batch.skills, batch.items, batch.features)
+        skills, recall = SkillList(batch.skills), Recall(batch)
+        skill, tells = self.attempted(skills).chunk(2, -1)  # [B, T, E]
+        prior = self._prior(recall.asked, batch.asked_items, batch.asked_features)
+        expected = prior[:, :-1] if batch.stepwise else self._prior(skills, batch.items, batch.features)
         expected = expected.detach()[..., None]
         surprise = 2 * (batch.correct[..., None] - expected.sigmoid())
-        asked = self.asked(batch.asked_skills)
+        asked = self.asked(recall.asked)
         in_sequence = asked.addcmul(asked, batch.when_asked(skill))  # how it relates to the last attempt's
         practised, question = self.context(batch, skill.addcmul(expected, self.hardness), in_sequence)
         inputs = [practised, self._rising(tells + self.tells) * surprise]
         state = batch.when_asked(self.dropout(self.lstm(torch.cat(inputs, -1))))  # [B, A, H]
 
         last_answer = batch.when_asked(2 * batch.correct[..., None] - 1)
-        record = self.record(batch)
+        record = self.record(batch, recall)
         features = [state, last_answer, record, prior.detach()[..., None], *question]
-        drawn = (state[..., self.blind_units :] * self._rising(self.draws_on(batch.asked_skills))).sum(-1)
+        drawn = (state[..., self.blind_units :] * self._rising(self.draws_on(recall.asked))).sum(-1)
         # Never zero, so one more right answer on the asked skill always raises the prediction.
         counted = (0.01 + softplus(self.count_weight)) * (record[..., 0] + record[..., 1])
         return prior + counted + drawn + self.readout(torch.cat([f.to(state.dtype) for f in features], -1))
@@ -74,7 +77,7 @@ class Ratchet(Model):
         on_skills = vector_penalty((self.attempted, self.asked, self.draws_on), self.settings.skill_spread)
         return super().penalty() + on_skills + self.context.penalty()
 
-    def _prior(self, skills: Tensor, items: Tensor, features: Mapping[str, Tensor]) -> Tensor:
+    def _prior(self, skills: SkillList, items: Tensor, features: Mapping[str, Tensor]) -> Tensor:
         """The logit for a student we know nothing about."""
         prior = self.ease - self.skill_difficulty.of_skills(skills) - self.item_difficulty(items)
         return prior if self.trust is None else prior.addcmul(self.trust, features[ITEM_EASE])

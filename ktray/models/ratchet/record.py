@@ -1,6 +1,7 @@
 """A student's record as the readout sees it: on the asked skills, on the asked item, and overall."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -10,9 +11,8 @@ from ktray.data.batches import Batch
 from ktray.data.ease import EXPECTED
 from ktray.data.ledger import LATEST, Tally, item_topics, skill_topics
 from ktray.data.summary import DataSummary
-from ktray.models.embeddings import mean_over_skills
-from ktray.models.practice import Practice
 from ktray.models.ratchet.settings import RatchetSettings
+from ktray.models.recall import Recall
 
 NEAR = 2  # attempts whose nearness is given too: a logarithm hardly tells one attempt ago from two
 TIMED = 4  # attempts whose age is given in seconds too
@@ -43,9 +43,15 @@ class Record:
         overall = [True, True, False] * settings.standing + [False, False] * timed
         self.evidence = self._topic * (1 + self.on_item) + overall
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch, skills: Recall | None = None) -> Tensor:
         """The first two are the logarithms of the right and, negated, the wrong answers on the skill."""
-        parts = self._on_topics(batch)
+        if self.settings.counts:
+            parts = [self._on_topics(batch, skills or Recall(batch), skill_topics)]
+        else:
+            parts = [batch.correct.new_zeros(1).expand(*batch.seen.shape, len(self._topic))]
+        if self.on_item:
+            on_item = self._on_topics(batch, Recall(batch, of_items=True), item_topics)
+            parts.append(on_item * (batch.asked_items > 0)[..., None])
         if self.settings.standing:
             parts.append(_standing(batch))
         if self.clock is not None:
@@ -53,43 +59,28 @@ class Record:
             parts.append(self.clock.scaled(torch.cat(gaps, -1)))
         return torch.cat(parts, -1)
 
-    def _on_topics(self, batch: Batch) -> list[Tensor]:
-        nothing = batch.correct.new_zeros(1).expand(*batch.seen.shape, len(self._topic))
-        if not (self.settings.counts or self.on_item):
-            return [nothing]
-        values = self._values(batch, self._tally(batch))
-        width = batch.asked_skills.shape[2]
-        on_skills = mean_over_skills(values[:, :, :width], batch.asked_skills)
-        on_item = [values[:, :, width] * (batch.asked_items > 0)[..., None]] if self.on_item else []
-        return [on_skills if self.settings.counts else nothing, *on_item]
-
-    def _tally(self, batch: Batch) -> Tally:
-        def topics(skills: Tensor, items: Tensor) -> Tensor:
-            return torch.cat([skill_topics(skills), *[item_topics(items)[..., None]] * self.on_item], -1)
-
-        asked = topics(batch.asked_skills, batch.asked_items)
-        practice = Practice(replace(batch, skills=topics(batch.skills, batch.items), asked_skills=asked))
-        tally = Tally(
-            practice.count,
-            practice.total(practice.correct),
-            practice.latest((2 * practice.correct - 1) * (practice.step + 1 + _before(batch)), LATEST),
-            None if self.clock is None else practice.latest(batch.times.gather(1, practice.step), LATEST),
-        )
-        return tally if batch.earlier is None else tally + batch.earlier.tally(asked, tally.count)
-
-    def _values(self, batch: Batch, tally: Tally) -> Tensor:
-        """[B, A, K, values] the answers as evidence, then, blind, how many and when."""
-        count, right, answers = tally.count[..., None].float(), tally.right[..., None], tally.marks.sign()
+    def _on_topics(self, batch: Batch, recall: Recall, topics: Callable[[Tensor], Tensor]) -> Tensor:
+        """[B, A, values] the answers as evidence, then, blind, how many and when."""
+        asked, tally = recall.asked, self._tally(batch, recall, topics)
+        count, right, answers = tally.count[None].float(), tally.right[None], tally.marks.sign()
         is_real = answers.abs()
-        age = ((batch.seen + 1 + _before(batch))[..., None, None] - tally.marks.abs()) * is_real
+        age = (asked.each(batch.seen + 1 + _before(batch)).float() - tally.marks.abs()) * is_real
         values = [(1 + right).log(), -(1 + count - right).log(), answers]
         values += [(1 + count).log(), (1 - count).relu(), 0.5 * (1 + age).log()]
         if self.settings.recency:
-            values.append(is_real[..., :NEAR] / age[..., :NEAR].clamp(min=1))
+            values.append(is_real[:NEAR] / age[:NEAR].clamp(min=1))
         if self.clock is not None and tally.times is not None:
-            seconds = batch.asked_times[..., None, None] - tally.times[..., :TIMED]
-            values.append(self.clock.scaled(seconds) * is_real[..., :TIMED])
-        return torch.cat(values, -1)
+            values.append(self.clock.scaled(asked.each(batch.asked_times) - tally.times) * is_real[:TIMED])
+        return asked.mean_of_rows(torch.cat(values))
+
+    def _tally(self, batch: Batch, recall: Recall, topics: Callable[[Tensor], Tensor]) -> Tally:
+        rows, steps = (torch.arange(size, device=batch.seen.device) for size in batch.correct.shape)
+        marks = recall.of_attempts((2 * batch.correct - 1) * (steps + 1 + _before(batch)))
+        times = None if self.clock is None else recall.latest(recall.of_attempts(batch.times), TIMED)
+        tally = Tally(recall.count, recall.right, recall.latest(marks, LATEST), times)
+        if batch.earlier is None:
+            return tally
+        return batch.earlier.added_to(tally, recall.asked.each(rows[:, None]), topics(recall.asked.codes))
 
 
 def _before(batch: Batch) -> Tensor | int:
