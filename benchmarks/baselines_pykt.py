@@ -57,7 +57,7 @@ def ktray_epoch(pair, attempts, precision):
     data = TrainingData(attempts, Windowing(WINDOW - 1), settings)
     started = time.process_time()
     for rows in group_by_length(data.windows.size, settings.train.batch_tokens, rng):
-        updater.step(data, rows, 1e-4, rng, real=True)
+        updater.apply(updater.gradients(data, rows, rng), 1e-4, data.total)
         move_towards(average, updater.weights, 0.1)
     return time.process_time() - started
 

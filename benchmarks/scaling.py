@@ -70,7 +70,7 @@ def predict():
         RunSpec(RunConfig.of({}), dataset.name, dataset.checksum, 1, 0), dataset, ProcessGroup.alone()
     )
     log = model.read("assist2015")
-    validating = len(trainer.valid) / best_of_three(lambda: trainer.validate(trainer.best))
+    validating = len(trainer.data.valid) / best_of_three(lambda: trainer.validate(trainer.best))
     predicting = len(log.attempts) / best_of_three(log.predictions)
     print(f"attempts a second: validation {validating:,.0f}, predict {predicting:,.0f}")
 

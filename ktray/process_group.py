@@ -39,6 +39,7 @@ class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
+    cores: int = 1  # that each member may keep busy
 
     @classmethod
     def alone(cls, device: str | torch.device = "auto") -> Self:

@@ -134,7 +134,7 @@ def train_plan(plan: Plan, out: str | Path | None = None, *, listener: Listener 
 
         while (task := scheduler.next_task()) is not None:
             dataset, resources = plan.datasets[task.spec.data_key], plan.space.options.resources
-            record = execute_task(task, dataset, folder, resources.cpus, resources.gpus != 0, heard.epoch)
+            record = execute_task(task, dataset, folder, resources, heard)
             scheduler.finish(record)
             on_step([record])
 

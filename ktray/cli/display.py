@@ -1,10 +1,10 @@
-"""SweepProgress on stderr: a live bar on a terminal, and plain lines anywhere else."""
+"""Progress on stderr: a live bar on a terminal, and plain lines anywhere else."""
 
 import time
 from collections.abc import Mapping
 from typing import Self
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
@@ -56,10 +56,15 @@ class Display(Listener):
         self._console.print(printable(text))
 
     def epoch(self, epoch: Epoch) -> None:
-        auc = "" if epoch.valid_auc is None else f", valid AUC {epoch.valid_auc:.4f}"
-        line = f"epoch {epoch.epoch}: loss {epoch.train_loss or 0:.4f}{auc}, {epoch.seconds:.1f} s"
+        self._show(f"epoch {epoch.epoch}: {_scores(epoch, 'valid AUC')}")
+
+    def part(self, epoch: Epoch, done: int, parts: int) -> None:
+        line = f"epoch {epoch.epoch}, part {done}/{parts}: {_scores(epoch, 'AUC on a sample')}"
+        self._show(line, ProgressBar(parts, done, width=40), Text())
+
+    def _show(self, line: str, *above: RenderableType) -> None:
         if self._is_live:
-            self._live.update(Text(line), refresh=True)
+            self._live.update(Group(*above, Text(line)), refresh=True)
         else:
             self._console.print(line)
 
@@ -119,6 +124,11 @@ class Display(Listener):
             )
             lines.append(f"best {objective} {progress.best_score:.4f} {name}".rstrip())
         return lines
+
+
+def _scores(epoch: Epoch, auc_name: str) -> str:
+    auc = "" if epoch.valid_auc is None else f", {auc_name} {epoch.valid_auc:.4f}"
+    return f"loss {epoch.train_loss or 0:.4f}{auc}, {epoch.seconds:.1f} s"
 
 
 def _duration(seconds: float) -> str:

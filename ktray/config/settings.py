@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ktray.data.attempts import Attempts
 from ktray.data.ease import Ease
+from ktray.data.histories import Histories
 from ktray.data.simulators import Learners
 from ktray.data.summary import DataSummary
 from ktray.data.windows import MAX_SEQUENCE_LENGTH, Windowing
@@ -23,7 +23,7 @@ class Train(Settings):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: Positive | Literal["auto"] = 3e-3
     weight_decay: Weight = 0.0
-    batch_tokens: PositiveInt = 2048
+    batch_tokens: PositiveInt | Literal["auto"] = 2048
     fewest_batches: Annotated[PositiveInt, Added(16)] = 16  # in an epoch, so that a small log isn't one step
     batch_size: PositiveInt | None = None  # windows drawn at random, in place of batching by length
     clip: Weight = 0.0  # the largest gradient norm; 0 is off
@@ -34,6 +34,11 @@ class Train(Settings):
     decay_epochs: PositiveInt | None = None  # by default `max_epochs`, or 10 for `step`
     # Exactly so many epochs, on the validation attempts too. A decay still spans `max_epochs`.
     final_epochs: Annotated[Count | None, Added(None)] = None
+
+    def tokens_for(self, attempts: int) -> int:
+        """In a batch. `auto` grows with the log, which has steps to spare: large batches cost less."""
+        tokens = min(max(attempts // 400, 4096), 16_384) if self.batch_tokens == "auto" else self.batch_tokens
+        return min(tokens, attempts // self.fewest_batches)
 
     def unused(self) -> set[str]:
         unused = {"batch_size"} if self.batch_size is None else {"batch_tokens", "fewest_batches"}
@@ -136,7 +141,7 @@ class RunSettings(Settings):
     def unused(self) -> set[str]:
         return {"mastery_threshold"} if self.target == "next_answer" else set()
 
-    def summary_of(self, train: Attempts) -> DataSummary:
+    def summary_of(self, train: Histories) -> DataSummary:
         """What the model is told of its training attempts, which are in its codes."""
         ease = None if self.model.window is None else Ease.of(train, self.model.reads_item_ease())
         return DataSummary.of(train, self.training_windows.length, ease)

@@ -119,17 +119,6 @@ class Attempts:
         items = np.flatnonzero(np.bincount(self.item))
         return [self.skills[c - 1] for c in skills if c], [self.items[c - 1] for c in items if c]
 
-    def item_skills(self) -> list[list[int]]:
-        """For each item, the skills that it has most often. One that doesn't occur has none."""
-        skills: list[list[int]] = [[] for _ in range(len(self.items) + 1)]
-        if self.items:
-            sets = len(self.skill_sets)
-            pairs, counts = np.unique(self.item.astype(np.int64) * sets + self.skill_set, return_counts=True)
-            item, skill_set = np.divmod(pairs[np.argsort(counts, kind="stable")], sets)
-            for code, own in zip(item.tolist(), self.skill_sets[skill_set].tolist(), strict=True):
-                skills[code] = list(filter(None, own))
-        return skills[1:]
-
     def recoded(self, skills: Sequence[str], items: Sequence[str]) -> Self:
         """The same attempts, with these skills and items first. Any others follow, each with its own code."""
         all_skills, skill_code = _extend(skills, self.skills)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ktray.data.attempts import Attempts
+from ktray.data.histories import Histories
 from ktray.data.source import how_to_set
 from ktray.errors import UserError
 
@@ -68,9 +69,13 @@ class Dataset:
         return hashlib.sha256(content).hexdigest()
 
     @property
+    def is_large(self) -> bool:
+        return Histories.of(self.attempts).part_count > 1
+
+    @property
     def key(self) -> str:
-        """The checksum, and after a `+` that of any times and features."""
-        return "+".join(filter(None, [self.checksum, self.attempts.inputs_checksum]))
+        """The checksum, and after a `+` what else decides a run's numbers: times, features, and parts."""
+        return "+".join(filter(None, [self.checksum, self.attempts.inputs_checksum, "parts" * self.is_large]))
 
     @cached_property
     def layout(self) -> str:
@@ -106,7 +111,8 @@ class Dataset:
         if not 1 <= fold <= self.folds:
             raise UserError(f"folds: {self.name} has no fold {fold}; its folds are 1 to {self.folds}")
 
-    def part(self, fold: int, use: Use) -> Attempts:
+    def chosen(self, fold: int, use: Use) -> Histories:
+        """Those with such attempts, up to the last of them. The earlier ones are context."""
         # A history is a few stretches of one role each, which are far quicker to count than its attempts.
         offsets, is_start = (
             self.attempts.offsets,
@@ -118,19 +124,16 @@ class Dataset:
         first = np.searchsorted(starts, offsets[:-1])
         earlier, own = (np.add.reduceat(sizes * marked, first) for marked in (uses < use, uses == use))
         students = np.flatnonzero(own)
-        attempts = self.attempts.of_students(students, (earlier + own)[students])
-        return attempts if use == Use.TRAIN else to_score(attempts, earlier[students])
+        chosen = Histories(self.attempts, students, (earlier + own)[students])
+        return chosen if use == Use.TRAIN else chosen.to_score(earlier[students])
+
+    def part(self, fold: int, use: Use) -> Attempts:
+        return self.chosen(fold, use).attempts()
 
     def split(self, fold: int) -> Split:
         self.check_fold(fold)
         with ThreadPoolExecutor() as pool:  # NumPy copies without the GIL.
             return Split(*pool.map(partial(self.part, fold), (Use.TRAIN, Use.VALID, Use.TEST)))
-
-
-def to_score(attempts: Attempts, earlier: np.ndarray | int = 0) -> Attempts:
-    """The first `earlier` [S] of each history are context, and always the very first."""
-    unscored = np.maximum(np.broadcast_to(earlier, attempts.lengths.shape), 1)
-    return replace(attempts, context=attempts.position < np.repeat(unscored, attempts.lengths))
 
 
 def assign_roles(students: list[str], test_share: float, folds: int, seed: int) -> np.ndarray:

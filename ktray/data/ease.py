@@ -4,7 +4,8 @@ Unlike a model's own difficulties it is fixed, so a whole history is set against
 attempt can be given what the other students say of its item, which keeps rare items from being memorised.
 """
 
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -12,12 +13,13 @@ from pydantic import BaseModel, ConfigDict
 
 from ktray.data.attempts import Attempts
 from ktray.data.features import Feature
+from ktray.data.histories import Histories
 
 # The features that it adds. No column's name starts with a space.
 EXPECTED = " expected"  # an average student's chance
 ITEM_EASE = " item ease"  # in logits
 
-PARTS = 16  # of the training students. Each is given the ease that the others show
+GROUPS = 16  # of the training students. Each is given the ease that the others show
 FEWEST_STUDENTS = 32  # With fewer, the others say too little of an item, and a lone student has none.
 SLOPE = 0.18  # of a typical chance, for each logit
 SKILL_DOUBT, STUDENT_DOUBT, ITEM_DOUBT = 5, 10, 1.2  # priors: the first two in attempts, the last a precision
@@ -31,25 +33,35 @@ class Ease(BaseModel):
     items: list[float]  # by code, in logits
 
     @classmethod
-    def of(cls, train: Attempts, of_items: bool = True) -> Self:
+    def of(cls, train: Histories, of_items: bool = True) -> Self:
         """`train` is in the model's codes."""
-        share = train.correct.mean() if len(train) else 0.5
-        attempt, skill = train.skill_pairs()
-        effects = _shrunk_means(skill, train.correct[attempt] - share, SKILL_DOUBT)
-        by_skill = cls(share=share, skills=effects[1:].round(4).tolist(), items=[])
+
+        def count(part: Attempts, _: np.ndarray) -> np.ndarray:
+            """[2, skills + 1] attempts and right answers. Code 0 has those on any skill."""
+            (attempt, skill), codes = part.skill_pairs(), len(part.skills) + 1
+            counts = np.array([np.bincount(skill, own, codes) for own in (None, part.correct[attempt])])
+            counts[:, 0] = len(part), part.correct.sum()
+            return counts
+
+        attempts, right = reduce(np.add, train.map(count))
+        share = right[0] / attempts[0] if attempts[0] else 0.5
+        effects = ((right - share * attempts) / (attempts + SKILL_DOUBT))[1 : 1 + _last(attempts)]
+        by_skill = cls(share=share, skills=effects.round(4).tolist(), items=[])
         if not of_items or len(train.students) < FEWEST_STUDENTS:
             return by_skill
         items = _estimate(by_skill._evidence(train).sum(2))[1:].round(4).tolist()
         return cls(share=share, skills=by_skill.skills, items=items)
 
-    def features(self, attempts: Attempts, trained_on: bool = False) -> dict[str, Feature]:
-        """With `trained_on`, these are the attempts that it was counted on."""
-        if trained_on and self.items:
-            parts = self._evidence(attempts)
-            others = _estimate(parts.sum(2, keepdims=True) - parts)
-            item = others[attempts.item, attempts.student % PARTS] * (attempts.item > 0)
-        else:
-            item = self._tables[1].take(attempts.item, mode="clip")
+    def by_others(self, train: Histories) -> "EaseByOthers | None":
+        """`train` is what it was counted on."""
+        if not self.items:
+            return None
+        groups = self._evidence(train)
+        return EaseByOthers(_estimate(groups.sum(2, keepdims=True) - groups))
+
+    def features(self, attempts: Attempts, item_ease: np.ndarray | None = None) -> dict[str, Feature]:
+        """Training attempts bring their own `item_ease` [N]."""
+        item = self._tables[1].take(attempts.item, mode="clip") if item_ease is None else item_ease
         return _features(self._by_skills(attempts) + SLOPE * item, item)
 
     def typical_features(self, size: int) -> dict[str, Feature]:
@@ -74,17 +86,38 @@ class Ease(BaseModel):
         effects = self._tables[0].take(attempts.skill_sets, mode="clip").sum(1)
         return (self.share + effects / attempts.skill_counts.clip(min=1))[attempts.skill_set]
 
-    def _evidence(self, train: Attempts) -> np.ndarray:
-        """[2, items + 1, PARTS] how far answers were above their skills' and students', and their weight."""
-        chance, student = self._by_skills(train), train.student
-        surprise = train.correct - chance
-        surprise -= _shrunk_means(student, surprise, STUDENT_DOUBT)[student]
-        cell, cells = (
-            train.item.astype(np.int64) * PARTS + student % PARTS,
-            (train.item.max(initial=0) + 1) * PARTS,
-        )
-        sums = [np.bincount(cell, own, cells) for own in (surprise, chance * (1 - chance))]
-        return np.reshape(sums, (2, -1, PARTS))
+    def _evidence(self, train: Histories) -> np.ndarray:
+        """[2, items + 1, GROUPS] how far answers were above their skills' and students', and their weight."""
+
+        def count(part: Attempts, rows: np.ndarray) -> np.ndarray:
+            chance, student = self._by_skills(part), part.student
+            surprise = part.correct - chance
+            surprise -= (np.bincount(student, surprise) / (part.lengths + STUDENT_DOUBT))[student]
+            cell, cells = _cells(part, rows), (len(part.items) + 1) * GROUPS
+            return np.array([np.bincount(cell, own, cells) for own in (surprise, chance * (1 - chance))])
+
+        sums = reduce(np.add, train.map(count)).reshape(2, -1, GROUPS)
+        return sums[:, : 1 + _last(sums[1].any(1))]
+
+
+@dataclass(frozen=True, eq=False)
+class EaseByOthers:
+    """Each item's ease for each group of the training students, as the other groups found it."""
+
+    table: np.ndarray  # [items + 1, GROUPS]
+
+    def of(self, part: Attempts, rows: np.ndarray) -> np.ndarray:
+        """[N] for a part that holds these `rows` [S] of the training histories."""
+        return self.table.take(_cells(part, rows), mode="clip") * (part.item > 0)
+
+
+def _cells(part: Attempts, rows: np.ndarray) -> np.ndarray:
+    return part.item.astype(np.int64) * GROUPS + np.repeat(rows % GROUPS, part.lengths)
+
+
+def _last(counts: np.ndarray) -> int:
+    """The highest code that occurs."""
+    return int(np.flatnonzero(counts).max(initial=0))
 
 
 def _estimate(evidence: np.ndarray) -> np.ndarray:
@@ -96,7 +129,3 @@ def _features(expected: np.ndarray, item: np.ndarray) -> dict[str, Feature]:
         EXPECTED: Feature(expected.astype(np.float32)),
         ITEM_EASE: Feature(item.astype(np.float32), before=True),
     }
-
-
-def _shrunk_means(codes: np.ndarray, values: np.ndarray, doubt: float) -> np.ndarray:
-    return np.bincount(codes, values) / (np.bincount(codes) + doubt)

@@ -1,5 +1,6 @@
 """What is known of the training data beyond its skills and items. It is saved with the model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from ktray.data.attempts import Attempts
 from ktray.data.ease import Ease
 from ktray.data.features import Feature
+from ktray.data.histories import Histories
 from ktray.data.windows import MAX_SEQUENCE_LENGTH
 
 MISSING = ".missing"  # after a number's name: 1 where it had a gap
@@ -27,16 +29,17 @@ class FeatureSummary(BaseModel):
     has_gaps: bool = False  # of a number
 
     @classmethod
-    def of(cls, feature: Feature) -> Self:
+    def of(cls, feature: Feature, parts: Sequence[np.ndarray], attempts: int) -> Self:
+        """From the `_statistics` of each part of so many attempts."""
         if feature.categories is not None:
-            names, counts = ["", *feature.categories], np.bincount(feature.values)
+            names, counts = ["", *feature.categories], np.sum(parts, 0)
             commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             return cls(before=feature.before, categories=[names[code] for code in commonest])
-        known = feature.values[~np.isnan(feature.values)].astype(np.float64)
-        mean, spread = (known.mean(), known.std()) if len(known) else (0.0, 1.0)
-        return cls(
-            before=feature.before, mean=mean, spread=spread or 1.0, has_gaps=len(known) < len(feature.values)
-        )
+        known, means, variances = np.transpose(parts)
+        shares = known / max(known.sum(), 1)
+        mean = shares @ means
+        spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
+        return cls(before=feature.before, mean=mean, spread=spread or 1.0, has_gaps=known.sum() < attempts)
 
     def encoded(self, name: str, feature: Feature | None, size: int) -> dict[str, Feature]:
         """As a model sees it. With no `feature`, every value is typical: the mean, or the commonest."""
@@ -74,17 +77,25 @@ class DataSummary(BaseModel):
 
     @classmethod
     def of(
-        cls, train: Attempts, sequence_length: int = MAX_SEQUENCE_LENGTH, ease: Ease | None = None
+        cls, train: Histories, sequence_length: int = MAX_SEQUENCE_LENGTH, ease: Ease | None = None
     ) -> Self:
+        def describe(part: Attempts, _: np.ndarray) -> tuple[int, float, dict[str, np.ndarray]]:
+            features = {name: _statistics(feature) for name, feature in part.features.items()}
+            return part.correct.sum(), 0.0 if part.time is None else _typical_gap(part, part.time), features
+
+        (right, gaps, features), log, size = zip(*train.map(describe), strict=True), train.log, len(train)
         return cls(
             ease=ease,
             sequence_length=sequence_length,
             students=len(train.students),
-            attempts=len(train),
-            share_correct=train.correct.mean() if len(train) else 0.5,
-            typical_gap=None if train.time is None else _typical_gap(train, train.time),
-            times_at_start=train.time is not None and train.time.before,
-            features={name: FeatureSummary.of(feature) for name, feature in sorted(train.features.items())},
+            attempts=size,
+            share_correct=sum(right) / size if size else 0.5,
+            typical_gap=None if log.time is None else np.median([*filter(None, gaps)] or [0.0]),
+            times_at_start=log.time is not None and log.time.before,
+            features={
+                name: FeatureSummary.of(feature, [part[name] for part in features], size)
+                for name, feature in sorted(log.features.items())
+            },
         )
 
     @property
@@ -96,10 +107,10 @@ class DataSummary(BaseModel):
         encoded = {name: feature for part in parts for name, feature in part.items()}
         return encoded | (self.ease.typical_features(size) if self.ease else {})
 
-    def encoded(self, attempts: Attempts, trained_on: bool = False) -> Attempts:
+    def encoded(self, attempts: Attempts, item_ease: np.ndarray | None = None) -> Attempts:
         """With the times and features of the training data, no others, and no gaps.
 
-        What made-up attempts lack is filled with typical values. `trained_on` marks the training data.
+        What made-up attempts lack is filled with typical values. Training attempts bring an `item_ease`.
         """
         time = None
         if self.typical_gap is not None:
@@ -109,8 +120,16 @@ class DataSummary(BaseModel):
                 np.nan_to_num(seconds) if np.isnan(seconds).any() else seconds, before=self.times_at_start
             )
         features = self.encoded_features(dict(attempts.features), len(attempts))
-        features |= self.ease.features(attempts, trained_on) if self.ease else {}
+        features |= self.ease.features(attempts, item_ease) if self.ease else {}
         return replace(attempts, time=time, order=None, features=features, groups={})
+
+
+def _statistics(feature: Feature) -> np.ndarray:
+    """Each category's count, or the count, mean and variance of the known numbers."""
+    if feature.categories is not None:
+        return np.bincount(feature.values, minlength=len(feature.categories) + 1)
+    known = feature.values[~np.isnan(feature.values)].astype(np.float64)
+    return np.array([len(known), known.mean(), known.var()]) if len(known) else np.zeros(3)
 
 
 def _typical_gap(train: Attempts, time: Feature) -> float:

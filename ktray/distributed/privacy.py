@@ -13,6 +13,8 @@ from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from ktray import threads
+
 
 @contextmanager
 def kept_to_this_machine(scratch: Path, dashboard: bool) -> Iterator[None]:
@@ -57,5 +59,4 @@ def own_token(is_private: bool) -> Iterator[None]:
 
 def usable_cores() -> int:
     """Ray knows a container's limit, but not which cores this process may run on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else get_num_cpus()
-    return max(1, int(min(cores, get_num_cpus())))
+    return max(1, int(min(threads.usable_cores(), get_num_cpus())))

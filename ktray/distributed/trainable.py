@@ -26,13 +26,14 @@ class KtrayTrainable(tune.Trainable):
 
         from ktray.process_group import ProcessGroup
         from ktray.training.leaks import check_untrained
-        from ktray.training.run import torch_set_up
+        from ktray.training.run import share_cores, torch_set_up
         from ktray.training.trainer import Trainer
 
         resources = self.trial_resources.required_resources if self.trial_resources else {}
-        self._threads = max(1, int(resources.get("CPU", 1)))
         group = ProcessGroup.alone() if resources.get("GPU") else ProcessGroup(torch.device("cpu"))
         spec = self._run.changed(new_config)
+        cpus = max(1, int(resources.get("CPU", 1)))
+        self._threads, group = share_cores(cpus, group, spec, self._run.dataset)
         with torch_set_up(self._threads):
             self._trainer = Trainer(spec, self._run.dataset, group)
             check_untrained(self._trainer)

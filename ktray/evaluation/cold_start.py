@@ -1,10 +1,13 @@
 """Which attempts a run may learn from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ktray.config.settings import ColdStart
 from ktray.data.attempts import Attempts
-from ktray.data.dataset import TEST, Dataset, Split, Use, to_score
+from ktray.data.dataset import TEST, Dataset, Split, Use
+from ktray.data.histories import Histories
 from ktray.errors import UserError
 
 VALIDATION_SHARE = 0.2
@@ -12,7 +15,13 @@ FEWEST_TO_VALIDATE = 10  # Stopping on fewer learners than this follows noise.
 
 
 def split_for(dataset: Dataset, fold: int, seed: int, settings: ColdStart, validates: bool = True) -> Split:
-    """The test students stay whole and fixed. The learner budget covers training and validation together."""
+    return Split(*(own.attempts() for own in histories_for(dataset, fold, seed, settings, validates)))
+
+
+def histories_for(
+    dataset: Dataset, fold: int, seed: int, settings: ColdStart, validates: bool = True
+) -> tuple[Histories, Histories, Histories]:
+    """Training, validation and test. The test students stay fixed, and a learner budget covers the others."""
     dataset.check_fold(fold)
     if dataset.by_time and (settings.learners is not None or settings.fraction < 1):
         raise UserError(
@@ -23,9 +32,9 @@ def split_for(dataset: Dataset, fold: int, seed: int, settings: ColdStart, valid
         dataset = dataset.where(_on_skill(dataset.attempts, str(settings.skill), dataset.name))
     if not validates:
         dataset = dataset.without_validation()
-    train, valid, test = (dataset.part(fold, use) for use in (Use.TRAIN, Use.VALID, Use.TEST))
+    train, valid, test = (dataset.chosen(fold, use) for use in (Use.TRAIN, Use.VALID, Use.TEST))
     if settings.learners is not None:
-        pool = dataset.attempts.where(dataset.role != TEST)
+        pool = Histories.of(dataset.attempts)[dataset.role[dataset.attempts.offsets[:-1]] != TEST]
         if settings.learners > len(pool.students):
             raise UserError(
                 f"cold_start.learners: {dataset.name} has {len(pool.students)} students outside "
@@ -35,10 +44,10 @@ def split_for(dataset: Dataset, fold: int, seed: int, settings: ColdStart, valid
         drawn = np.random.default_rng([seed, fold]).permutation(len(pool.students))[: settings.learners]
         held_out = int(VALIDATION_SHARE * len(drawn))
         kept = len(drawn) - (held_out if validates and held_out >= FEWEST_TO_VALIDATE else 0)
-        train, valid = pool.of_students(drawn[:kept]), to_score(pool.of_students(drawn[kept:]))
+        train, valid = pool[drawn[:kept]], pool[drawn[kept:]].to_score()
     if settings.fraction < 1:
         train, valid = (_beginnings(part, settings.fraction) for part in (train, valid))
-    return Split(train, valid, test)
+    return train, valid, test
 
 
 def _on_skill(attempts: Attempts, skill: str, data: str) -> np.ndarray:
@@ -48,6 +57,6 @@ def _on_skill(attempts: Attempts, skill: str, data: str) -> np.ndarray:
     return has_skill[attempts.skill_set]
 
 
-def _beginnings(attempts: Attempts, fraction: float) -> Attempts:
-    keep = np.ceil(np.round(fraction * attempts.lengths, 6))
-    return attempts.where(attempts.position < keep[attempts.student])
+def _beginnings(histories: Histories, fraction: float) -> Histories:
+    lengths = np.ceil(np.round(fraction * histories.lengths, 6)).astype(np.int64)
+    return replace(histories, lengths=lengths)[lengths > 0]

@@ -15,6 +15,7 @@ from ktray.process_group import ProcessGroup
 @torch.inference_mode()
 def predict(model: Model, attempts: Attempts, windowing: Windowing, group: ProcessGroup) -> np.ndarray:
     """[N] each scored attempt's probability. Each member of the group gets them all."""
+    torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
     windows = windowing.cut(attempts)
     logits = torch.zeros(len(attempts) + 1, device=group.device)  # Padding is written to the spare place.
 

@@ -44,6 +44,9 @@ class Listener:
     def epoch(self, epoch: Epoch) -> None:
         """Only from `train`."""
 
+    def part(self, epoch: Epoch, done: int, parts: int) -> None:
+        """Only from `train`: a large log's epoch so far, with scores on a sample."""
+
 
 class Tracker:
     def __init__(self, scheduler: Scheduler) -> None:

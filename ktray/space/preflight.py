@@ -7,6 +7,7 @@ from ktray.config.own_prior import check_held_out
 from ktray.config.spec import RunConfig, RunSpec
 from ktray.data.attempts import Attempts
 from ktray.data.dataset import Dataset
+from ktray.data.histories import Histories
 from ktray.errors import UserError, suggest
 from ktray.evaluation.cold_start import split_for
 from ktray.models.marks import NamesNumbers
@@ -45,7 +46,7 @@ class Preflight:
             check_held_out(prior, dataset)
         if code is not None and self._is_new(code, repr(settings.model), dataset.key):
             train = split_for(dataset, spec.fold, spec.seed, settings.cold_start).train
-            summary = settings.summary_of(train.recoded(*train.used()))
+            summary = settings.summary_of(Histories.of(train.recoded(*train.used())))
             import_module("ktray.models.contract").check_model(settings.model, code, summary)
             trust(code)
 

@@ -7,6 +7,7 @@ import torch
 
 from ktray.config.settings import RunSettings
 from ktray.data.attempts import Attempts
+from ktray.data.histories import Histories
 from ktray.data.windows import Windowing
 from ktray.errors import UserError
 from ktray.evaluation.inference import predict
@@ -38,7 +39,7 @@ def check_on_pretend_gpu(settings: RunSettings, code: Code, train: Attempts) -> 
 
 def _train_and_score(settings: RunSettings, code: Code, train: Attempts, group: ProcessGroup) -> None:
     skills, items = train.used()
-    summary = settings.summary_of(train := train.recoded(skills, items))
+    summary = settings.summary_of(Histories.of(train := train.recoded(skills, items)))
     few = train.where(train.position < 2 * STEPS).of_students(np.argsort(-train.lengths)[:STUDENTS])
     few = summary.encoded(few)
     model = build_model(settings.model, len(skills), len(items), code, summary).to(group.device)

@@ -23,21 +23,20 @@ class Leaks(Exception):
 
 def check_untrained(trainer: Trainer) -> None:
     if trainer.spec.config.model_code is not None:
-        model, data = shaken(copy.deepcopy(trainer.model)), trainer.data
+        model, data = shaken(copy.deepcopy(trainer.model)), trainer.data.sample()
         _check(trainer, model, data.attempts, data.windowing)
         _check(
             trainer,
             model.train(),
             data.attempts,
             data.windowing,
-            trainer.settings.train.batch_tokens,
+            trainer.settings.train.tokens_for(data.total),
         )
 
 
 def check_trained(trainer: Trainer) -> None:
     if trainer.spec.config.model_code is not None:
-        test, windowing = trainer.summary.encoded(trainer.test), trainer.settings.scoring_windows
-        _check(trainer, trainer.best, test, windowing)
+        _check(trainer, trainer.best, trainer.data.test_sample, trainer.settings.scoring_windows)
 
 
 def _check(

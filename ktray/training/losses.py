@@ -32,6 +32,11 @@ class TrainingData:
     attempts: Attempts
     windowing: Windowing
     settings: RunSettings
+    part_of: int | None = None  # so many attempts in all
+
+    @property
+    def total(self) -> int:
+        return self.part_of or len(self.attempts)
 
     @cached_property
     def windows(self) -> Windows:

@@ -1,6 +1,7 @@
 """A finished run's scores and files. This is the only place that reads the test students' answers."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import safetensors.torch
 
 from ktray import metrics
 from ktray.config.settings import RunSettings
+from ktray.data.attempts import Attempts
 from ktray.data.dataset import TEST, Dataset
-from ktray.evaluation.inference import predict, probabilities
+from ktray.evaluation.inference import probabilities
 from ktray.evaluation.probes import inversion_rate, probe_curves
 from ktray.evaluation.targets import score, targets, threshold
 from ktray.metrics import defined
@@ -38,9 +40,9 @@ def validation_scores(trainer: Trainer) -> dict[str, float | None]:
 
 
 def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
-    model, test, settings, device = trainer.best, trainer.test, trainer.settings, trainer.group.device
-    encoded, target = trainer.summary.encoded(test), targets(test, settings)
-    probability = predict(model, encoded, settings.scoring_windows, trainer.group)
+    model, data, settings, device = trainer.best, trainer.data, trainer.settings, trainer.group.device
+    probability, test = data.tested(partial(trainer.predict, model)), data.test.attempts()
+    target, encoded = targets(test, settings), data.test_sample
     if not np.isfinite(probability).all():
         raise Diverged("diverged: some predictions are not numbers; try a lower learning rate")
     scored, label = test.scored, target >= threshold(settings)
@@ -50,7 +52,7 @@ def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
             "mastered", [label]
         )
 
-    skills = _by_skill(trainer, label, probability)
+    skills = _by_skill(trainer, test, label, probability)
     on_test = score(target[scored], probability[scored], settings)
     inversions = inversion_rate(model, encoded, settings.next_step_windows, settings.probe.inversions, device)
     scores = Scores.model_validate(
@@ -66,9 +68,9 @@ def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
     return Outcome(scores, files, _why_null(scores, settings, dataset))
 
 
-def _by_skill(trainer: Trainer, label: np.ndarray, probability: np.ndarray) -> dict[str, Any]:
+def _by_skill(trainer: Trainer, test: Attempts, label: np.ndarray, probability: np.ndarray) -> dict[str, Any]:
     """The columns of `skills.parquet`, for every skill of the log, met in training or not."""
-    test, settings = trainer.test, trainer.settings
+    settings = trainer.settings
     codes = np.arange(1, len(test.skills) + 1)
     if settings.cold_start.skill is not None:
         codes = codes[[test.skills.index(str(settings.cold_start.skill))]]
@@ -94,14 +96,14 @@ def _by_skill(trainer: Trainer, label: np.ndarray, probability: np.ndarray) -> d
 
 
 def _model_files(trainer: Trainer, dataset: Dataset) -> dict[str, bytes]:
-    config, labels = trainer.spec.config, trainer.train.skill_labels
+    config, labels = trainer.spec.config, dataset.attempts.skill_labels
     code = config.model_code
     card = ModelCard(
         settings=config.flat,
         skills=trainer.skills,
         items=trainer.items,
         data=trainer.summary,
-        item_skills=trainer.train.item_skills()[: len(trainer.items)],
+        item_skills=trainer.data.item_skills(),
         skill_labels={skill: labels[skill] for skill in trainer.skills if skill in labels},
         reading=dataset.reading,
         modules=[name for name, _ in code.modules] if code else [],

@@ -6,13 +6,33 @@ from ktray.results.schema import Epoch
 from ktray.results.scores import beats, best_epoch
 
 
+class Checks(BaseModel):
+    """On a sample of the validation students, after each part of a large log."""
+
+    count: int = 0
+    last_gain: int = 0
+    to_beat: Epoch | None = None
+
+    def add(self, check: Epoch, min_gain: float) -> None:
+        self.count += 1
+        if self.to_beat is None or beats(check, self.to_beat, by=min_gain):
+            self.last_gain, self.to_beat = self.count, check
+
+    def have_stalled(self, patience: int) -> bool:
+        """Gains come ever more slowly, so each unit of patience is half the training up to the last one."""
+        return self.count - self.last_gain >= patience * max(self.last_gain / 2, 1)
+
+
 class Progress(BaseModel):
-    """With the trainer's tensors, all that is needed to go on. Each epoch seeds its own random numbers."""
+    """With the trainer's tensors, all that is needed to go on. Each part seeds its own random numbers."""
 
     curve: list[Epoch] = []
     pretrained: int = 0  # epochs
     steps: int = 0  # since pre-training
     last_gain: int = 0  # the epoch from which patience is counted
+    part_losses: list[float] = []  # of the epoch under way
+    part_seconds: float = 0.0
+    checks: Checks = Checks()
     seconds: float = 0.0
     pretrain_seconds: float = 0.0
     devices: list[str] = []  # A run that is paused may go on elsewhere.
@@ -23,5 +43,6 @@ class Progress(BaseModel):
 
     def add(self, epoch: Epoch, min_gain: float) -> None:
         self.curve.append(epoch)
+        self.part_losses, self.part_seconds = [], 0.0
         if not self.last_gain or beats(epoch, self.curve[self.last_gain - 1], by=min_gain):
             self.last_gain = epoch.epoch

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ktray.results.folder import CHECKPOINT, TRACEBACK, ResultFolder, run_path
 from ktray.results.schema import Epoch, RunRecord, Scores, Status
 from ktray.training.checkpoint import dump_checkpoint, restore_checkpoint
 from ktray.training.ending import Cause, Ending
+from ktray.training.lanes import LANES
 from ktray.training.leaks import Leaks, check_trained, check_untrained
 from ktray.training.outcome import score_run, validation_scores
 from ktray.training.trainer import Diverged, Trainer
@@ -28,6 +30,8 @@ from ktray.training.trainer import Diverged, Trainer
 CHECKPOINT_SECONDS = 20.0
 # cuBLAS, cuDNN and the driver allocate outside torch, and raise a plain RuntimeError.
 FULL_GPU = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
+
+OnPart = Callable[[Epoch, int, int], None]  # the epoch so far, its parts that are done, and all its parts
 
 
 def execute(spec: RunSpec, dataset: Dataset, folder: ResultFolder, **options: Any) -> RunRecord:
@@ -47,20 +51,22 @@ def run_steps(
     group: ProcessGroup | None = None,
     beside_gpus: bool = False,
     on_epoch: Callable[[Epoch], None] | None = None,
+    on_part: OnPart | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> Iterator[list[Epoch] | Ending]:
     """Train from the run's last checkpoint, if it has one, and store the result.
 
-    It yields the learning curve so far before each epoch on the real data, and the `Ending` last.
+    It yields the learning curve so far before each epoch on real data, or part of one, and the `Ending` last.
     A run that isn't over by `until_epoch` is stored as `pruned`, with a checkpoint: call again to go on.
     One that diverges, runs out of memory or raises is stored as `failed`.
     With `beside_gpus`, other runs of its sweep may get a GPU, so `precision: auto` is float32 as it is there.
     """
     group, cause = group or ProcessGroup.alone(), None
+    threads, group = share_cores(threads, group, spec, dataset)
     try:
         with torch_set_up(threads):
             job = _Job(spec, dataset, folder, group, beside_gpus)
-            yield from job.train(until_epoch or math.inf, on_epoch, checkpoint_seconds)
+            yield from job.train(until_epoch or math.inf, on_epoch, on_part, checkpoint_seconds)
             record, files = job.result()
     except StorageError:
         raise
@@ -115,11 +121,15 @@ class _Job:
         device = torch.cuda.get_device_name(group.device) if group.device.type == "cuda" else "cpu"
         if device not in self.trainer.progress.devices:
             self.trainer.progress.devices.append(device)
-        if not self.trainer.epochs:
+        if not self.trainer.progress.steps:
             check_untrained(self.trainer)
 
     def train(
-        self, until: float, on_epoch: Callable[[Epoch], None] | None, checkpoint_seconds: float
+        self,
+        until: float,
+        on_epoch: Callable[[Epoch], None] | None,
+        on_part: OnPart | None,
+        checkpoint_seconds: float,
     ) -> Iterator[list[Epoch]]:
         trainer, saved = self.trainer, time.perf_counter()
         while (phase := trainer.next_phase) and not (phase == "train" and trainer.epochs >= until):
@@ -128,8 +138,10 @@ class _Job:
                 saved = time.perf_counter()
             if phase == "train":
                 yield trainer.progress.curve
-            trainer.step()
-            if on_epoch and phase == "train":
+            if (check := trainer.advance()) is not None:
+                if on_part:
+                    on_part(check, len(trainer.progress.part_losses), trainer.parts)
+            elif on_epoch and phase == "train":
                 on_epoch(trainer.progress.curve[-1])
 
     def result(self) -> tuple[RunRecord, dict[str, bytes]]:
@@ -174,6 +186,16 @@ class _Job:
             pretrain_seconds=progress.pretrain_seconds,
             **fields,
         )
+
+
+def share_cores(cpus: int, group: ProcessGroup, spec: RunSpec, dataset: Dataset) -> tuple[int, ProcessGroup]:
+    """torch's threads, and the group with its cores. On a large log, these go to lanes and parts first.
+
+    A user's model may keep state, and a group's exchanges must come in order, so those stay on one thread.
+    """
+    is_safe = spec.config.model_code is None and group.size == 1 and group.device.type == "cpu"
+    cores = min(max(cpus, group.cores), LANES) if is_safe and dataset.is_large else 1
+    return max(1, cpus // cores), replace(group, cores=cores)
 
 
 @contextmanager

@@ -60,13 +60,10 @@ class Updater:
     def drop_anchor(self) -> None:
         move_towards(list(self._anchors.values()), [self.weights[number] for number in self._anchors])
 
-    def step(
-        self, data: TrainingData, rows: np.ndarray, rate: float, rng: np.random.Generator, *, real: bool
-    ) -> Tensor:
-        """Returns the loss."""
-        *gradients, loss = self.gradients(data, rows, rng)
-        if real:
-            attempts = len(data.attempts)
+    def apply(self, gradients_and_loss: list[Tensor], rate: float, attempts: int | None) -> Tensor:
+        """`attempts` counts all the real ones, or is None for a batch of made-up ones. Returns the loss."""
+        *gradients, loss = gradients_and_loss
+        if attempts is not None:
             strength = self._strength * self._held(attempts)
             pull = strength / attempts * _fading(attempts, PULL_HALVED * strength)
             for number, anchor in self._anchors.items():
@@ -78,12 +75,16 @@ class Updater:
             self.optimizer.step(gradients, rate)
         return loss
 
-    def gradients(self, data: TrainingData, rows: np.ndarray, rng: np.random.Generator) -> list[Tensor]:
-        """The whole group's gradient for each weight, and last its loss."""
+    def gradients(
+        self, data: TrainingData, rows: np.ndarray, rng: np.random.Generator, twin: Model | None = None
+    ) -> list[Tensor]:
+        """The whole group's gradient for each weight, and last its loss. A `twin` stands in for the model."""
+        model = self.model if twin is None else twin
+        weights = self.weights if twin is None else [own for own in twin.parameters() if own.requires_grad]
         with mixed_precision(self.group.device, self.in_bfloat16):
-            loss = batch_loss(self.model, data, rows, self._skills, self.group, rng)
-        total = loss + self.model.penalty() / (len(data.attempts) * self.group.size)
-        gradients = torch.autograd.grad(total, self.weights, materialize_grads=True) if self.weights else ()
+            loss = batch_loss(model, data, rows, self._skills, self.group, rng)
+        total = loss + model.penalty() / (data.total * self.group.size)
+        gradients = torch.autograd.grad(total, weights, materialize_grads=True) if weights else ()
         return self.group.add_up([*gradients, loss.detach()])
 
 

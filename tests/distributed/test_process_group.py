@@ -44,7 +44,7 @@ def current_group():
 
 def gradients(settings, windows):
     trainer = Trainer(spec_of(settings), course(), current_group())
-    data = trainer.data
+    data = trainer.data.whole()
     rows = np.argsort(data.windows.size)[np.linspace(0, len(data.windows) - 1, windows).astype(int)]
     return [part.numpy() for part in trainer.updater.gradients(data, rows, np.random.default_rng(0))]
 

@@ -11,6 +11,7 @@ import torch
 from ktray.config.checking import parse_settings
 from ktray.data.batches import Block
 from ktray.data.features import Feature
+from ktray.data.histories import Histories
 from ktray.data.windows import Windowing
 from ktray.evaluation.inference import predict
 from ktray.models.contract import ITEMS, SKILLS, find_leak, find_problem, shaken
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.parametrize("settings", EVERY_MODEL.values(), ids=EVERY
 def untrained(settings, start=False):
     torch.manual_seed(0)
     parsed = parse_settings(settings)
-    data = parsed.summary_of(with_inputs(coin_flips(), start))
+    data = parsed.summary_of(Histories.of(with_inputs(coin_flips(), start)))
     return shaken(build_model(parsed.model, SKILLS, ITEMS, data=data))
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ktray import metrics
 from ktray.data.ease import Ease
 from ktray.data.features import Feature
+from ktray.data.histories import Histories
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windowing
 from ktray.evaluation.inference import predict
@@ -26,7 +27,7 @@ def with_random_weights(seed, start=False, **settings):
     torch.manual_seed(seed)
     train = with_inputs(coin_flips(skills=4, seed=seed), start)
     train = train.where(train.item <= 5)
-    data = DataSummary.of(train, ease=Ease.of(train))
+    data = DataSummary.of(Histories.of(train), ease=Ease.of(Histories.of(train)))
     settings = RatchetSettings(type="ratchet", hidden_size=16, item_size=3, **settings)
     model = build_model(settings, 4, 5, data=data)
     for name, weight in model.named_parameters():

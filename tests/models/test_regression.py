@@ -70,13 +70,13 @@ def test_training_ends_at_scikit_learns_fit(model, settings, start):
         trainer.step()
 
     columns = DictVectorizer(sparse=False)
-    design = columns.fit_transform(features_by_hand(trainer.train, model))
+    design = columns.fit_transform(features_by_hand(trainer.data.whole().attempts, model))
     peer = LogisticRegression(C=1 / settings.get("model.l2", 1), solver="newton-cholesky", tol=1e-8)
-    peer.fit(design, trainer.train.correct)
-    expected = peer.predict_proba(columns.transform(features_by_hand(trainer.test, model)))[:, 1]
-    np.testing.assert_allclose(probabilities(trainer.best, trainer.test), expected, atol=0.01)
-    trainer.best.warm_start(trainer.train)
-    np.testing.assert_allclose(probabilities(trainer.best, trainer.test), expected, atol=5e-4)
+    peer.fit(design, trainer.data.whole().attempts.correct)
+    expected = peer.predict_proba(columns.transform(features_by_hand(trainer.data.test_sample, model)))[:, 1]
+    np.testing.assert_allclose(probabilities(trainer.best, trainer.data.test_sample), expected, atol=0.01)
+    trainer.best.warm_start(trainer.data.whole().attempts)
+    np.testing.assert_allclose(probabilities(trainer.best, trainer.data.test_sample), expected, atol=5e-4)
 
 
 def test_irt_averages_over_the_abilities_that_earlier_answers_allow():
@@ -102,10 +102,10 @@ def test_irt_averages_over_the_abilities_that_earlier_answers_allow():
 def test_the_loops_own_objective_is_flat_where_training_starts(model):
     attempts = with_inputs(learners(students=60))
     trainer = trainer_of(dataset_of(attempts), {"model.type": model, "model.l2": 3.0})
-    trainer.model.warm_start(trainer.train)
-    everyone = np.arange(len(trainer.data.windows))
-    *gradients, _ = trainer.updater.gradients(trainer.data, everyone, np.random.default_rng(0))
-    assert max(gradient.abs().max() for gradient in gradients) * len(trainer.train) < 0.05
+    trainer.model.warm_start(trainer.data.whole().attempts)
+    everyone = np.arange(len(trainer.data.whole().windows))
+    *gradients, _ = trainer.updater.gradients(trainer.data.whole(), everyone, np.random.default_rng(0))
+    assert max(gradient.abs().max() for gradient in gradients) * len(trainer.data.whole().attempts) < 0.05
 
 
 @pytest.mark.parametrize("model", ["irt", "pfa", "best_lr", "das3h"])

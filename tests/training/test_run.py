@@ -62,15 +62,15 @@ def test_training_stops_early_and_keeps_the_best_weights(tmp_path):
 def test_a_killed_run_goes_on_from_its_checkpoint_to_the_same_result(when, killed_at, tmp_path, monkeypatch):
     settings = DKT | {"pretrain.epochs": 2, "pretrain.when": when, "pretrain.prior": "students"}
     settings |= {"pretrain.students.count": 40, "train.max_epochs": 6, "train.patience": 9}
-    whole, steps, step = run(DATA, settings, tmp_path / "whole"), [], Trainer.step
+    whole, steps, step = run(DATA, settings, tmp_path / "whole"), [], Trainer.advance
 
     def step_or_die(trainer):
         steps.append(trainer.next_phase)
         if len(steps) == killed_at:
             raise KeyboardInterrupt
-        step(trainer)
+        return step(trainer)
 
-    monkeypatch.setattr(Trainer, "step", step_or_die)
+    monkeypatch.setattr(Trainer, "advance", step_or_die)
     with pytest.raises(KeyboardInterrupt):
         run(DATA, settings, tmp_path, checkpoint_seconds=0)
     assert numbers(run(DATA, settings, tmp_path)) == numbers(whole)
@@ -101,7 +101,7 @@ def test_an_undefined_auc_is_null_with_its_reason(tmp_path):
 def test_bfloat16_gives_the_same_gradients(model):
     def gradient(precision):
         trainer = trainer_of(DATA, {"model.type": model, "train.precision": precision})
-        parts = trainer.updater.gradients(trainer.data, np.arange(40), np.random.default_rng(0))
+        parts = trainer.updater.gradients(trainer.data.whole(), np.arange(40), np.random.default_rng(0))
         return torch.cat([part.flatten() for part in parts[:-1]])
 
     full, half = gradient("float32"), gradient("bfloat16")

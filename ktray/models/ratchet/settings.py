@@ -22,7 +22,7 @@ class RatchetSettings(ModelSettings):
         "train.learning_rate": "auto",
         "train.weight_decay": 0.03,
         "train.patience": 2,
-        "train.batch_tokens": 4096,
+        "train.batch_tokens": "auto",
         "train.fewest_batches": 48,
     }
     prior_defaults: ClassVar[dict[str, dict[str, Any]]] = {

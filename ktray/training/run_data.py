@@ -1,0 +1,111 @@
+"""One run's training, validation and test attempts, as its model sees them, a part at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ktray.config.settings import RunSettings
+from ktray.config.spec import RunSpec
+from ktray.data.attempts import Attempts
+from ktray.data.batches import Block
+from ktray.data.dataset import Dataset
+from ktray.evaluation.cold_start import histories_for
+from ktray.evaluation.targets import targets
+from ktray.threads import ahead
+from ktray.training.losses import TrainingData
+
+SAMPLE = 2**17  # attempts of a large log, for a check within an epoch and for probes
+
+
+class Answers(NamedTuple):
+    """Of scored attempts."""
+
+    target: np.ndarray
+    probability: np.ndarray
+
+
+class RunData:
+    """Skills and items that training has come first in the codes. What is small is prepared only once."""
+
+    def __init__(self, spec: RunSpec, settings: RunSettings, dataset: Dataset, cores: int) -> None:
+        validates = settings.train.final_epochs is None
+        chosen = histories_for(dataset, spec.fold, spec.seed, settings.cold_start, validates)
+        self._settings, self._as_read = settings, replace(chosen[0], cores=cores)
+        self.skills, self.items = self._as_read.used()
+        log = self._as_read.log
+        if (self.skills, self.items) != (log.skills, log.items):
+            log = log.recoded(self.skills, self.items)
+        self.train, self.valid, self.test = (replace(own, log=log, cores=cores) for own in chosen)
+        self.summary = settings.summary_of(self.train)
+        self._by_others = None if self.summary.ease is None else self.summary.ease.by_others(self.train)
+
+    def item_skills(self) -> list[list[int]]:
+        return self._as_read.item_skills()
+
+    def whole(self) -> TrainingData:
+        """All the training attempts at once."""
+        return self._only_part if self.train.part_count == 1 else self._training_data(self._everyone)
+
+    def sample(self) -> TrainingData:
+        """All the training attempts, unless they are large."""
+        return self._only_part if self.train.part_count == 1 else self._training_data(self.train.parts()[0])
+
+    @cached_property
+    def test_sample(self) -> Attempts:
+        """Encoded. All the test attempts, unless they are large."""
+        return self.summary.encoded(self.test.sample(SAMPLE).attempts())
+
+    def parts(self, rng: np.random.Generator, done: int, device: torch.device) -> Iterator[TrainingData]:
+        """An epoch's, but for the first `done`. A spare core prepares each while the last is trained on."""
+
+        def prepared(rows: np.ndarray) -> TrainingData:
+            data = self._training_data(rows)
+            Block.of(data.windows[data.windows.context.argmax(0, keepdims=True)]).batch(data.attempts, device)
+            return data  # with the ledger that such a batch needs
+
+        if self.train.part_count == 1:
+            return iter([self._only_part])
+        return ahead(prepared, self.train.parts(rng)[done:], self.train.cores > 1)
+
+    def validated(self, predict: Callable[[Attempts], np.ndarray], sample: bool = False) -> Answers:
+        """`predict` gives a probability for each encoded attempt."""
+
+        def answers(attempts: Attempts, target: np.ndarray) -> Answers:
+            return Answers(target[attempts.scored], predict(attempts)[attempts.scored])
+
+        if sample or self.valid.part_count == 1:
+            return answers(*self._checked)
+        parts = self.valid.map(lambda part, _: answers(*self._to_score(part)))
+        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def tested(self, predict: Callable[[Attempts], np.ndarray]) -> np.ndarray:
+        """[N] for the test attempts, context included."""
+        if self.test.part_count == 1:
+            return predict(self.test_sample)
+        return np.concatenate([*self.test.map(lambda part, _: predict(self.summary.encoded(part)))])
+
+    @property
+    def _everyone(self) -> np.ndarray:
+        return np.arange(len(self.train.students))
+
+    @cached_property
+    def _only_part(self) -> TrainingData:
+        return self._training_data(self._everyone)
+
+    @cached_property
+    def _checked(self) -> tuple[Attempts, np.ndarray]:
+        return self._to_score(self.valid.sample(SAMPLE).attempts())
+
+    def _to_score(self, attempts: Attempts) -> tuple[Attempts, np.ndarray]:
+        return self.summary.encoded(attempts), targets(attempts, self._settings)
+
+    def _training_data(self, rows: np.ndarray) -> TrainingData:
+        attempts = self.train[rows].attempts()
+        attempts = self.summary.encoded(
+            attempts, self._by_others.of(attempts, rows) if self._by_others else None
+        )
+        return TrainingData(attempts, self._settings.training_windows, self._settings, len(self.train))
