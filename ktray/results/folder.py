@@ -197,13 +197,13 @@ class ResultFolder:
         path = run_path(record.run_id, RUN)
         self.write_run(record, files, parse_record(self.storage.read(path) or b"", _Contents, path))
 
-    def table(self, path: str, columns: list[str] | None = None) -> pa.Table:
+    def table(self, path: str, columns: list[str] | None = None, coded: bool = False) -> pa.Table:
+        """If `coded`, text comes as dictionaries, which take four bytes a row."""
         content = self.storage.read(path)
         if content is None:
             raise Damaged(f"{self.storage.address(path)} is missing")
         try:
-            # Arrow's threads would outlive this call holding `content`, and abort a Python that is exiting.
-            return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(columns, use_threads=False)
+            return _decoded(content, columns, coded)
         except (pa.ArrowException, OSError) as error:
             raise Damaged(
                 f"{self.storage.address(path)} is damaged: {error}. Delete it, and run the sweep again"
@@ -221,6 +221,18 @@ class ResultFolder:
     def _record(self, path: str, kind: type[R]) -> R | None:
         content = self.storage.read(path)
         return None if content is None else parse_record(content, kind, self.storage.address(path))
+
+
+def _decoded(content: bytes, columns: list[str] | None, coded: bool) -> pa.Table:
+    # Arrow's threads would outlive this call holding `content`, and abort a Python that is exiting.
+    file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
+    if not coded or not file.num_row_groups:
+        return file.read(columns, use_threads=False)
+    texts = [leaf.path for leaf in file.schema if leaf.physical_type == "BYTE_ARRAY"]
+    file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False, read_dictionary=texts)
+    # Arrow can't read lists of codes from several row groups at once.
+    groups = (file.read_row_group(n, columns, use_threads=False) for n in range(file.num_row_groups))
+    return pa.concat_tables(groups)
 
 
 def run_faults(runs: Mapping[str, StoredRun]) -> list[str]:

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ktray import metrics as scores
 from ktray.errors import UserError
-from ktray.results.folder import PREDICTIONS, run_path
 from ktray.statistics.comparison import ONE_RUN, TWO_RUNS, Comparer, Measured, notes_on_test_set
 from ktray.statistics.contrasts import Contrast
-from ktray.statistics.influence import Predictions, read_predictions
+from ktray.statistics.influence import Predictions, read_in_order, read_predictions
 from ktray.statistics.intervals import Runs, estimate
 from ktray.statistics.outside_files import Mismatch, OutsideFile, OutsideRun, Source, read_files
 from ktray.statistics.pairs import Scored, for_verdict
 from ktray.statistics.study_results import Entry, Group, StudyResults, split_by
 
-KEPT = ("student", "position", "row", "correct")  # Older runs stored no `row`.
 FIXED = (
     "One set of predictions is taken as fixed, so the verdict is about those predictions, and not about "
     "training that model again. For that, give three runs or more."
@@ -39,9 +38,12 @@ def _covered(file: OutsideFile, groups: Sequence[Group]) -> list[tuple[Group, Ou
     found, mismatches = {}, []
     for group in groups:
         folder, run = group.finished[0].folder, group.finished[0].done[0]
-        answers = folder.table(run_path(run.run_id, PREDICTIONS))
-        answers = answers.select([name for name in KEPT if name in answers.column_names]).to_pandas()
-        answers = answers.sort_values(["student", "position"], ignore_index=True)  # as `read_predictions`
+        students, student, columns = read_in_order(
+            folder, run, ["row", "correct"]
+        )  # Older runs have no `row`.
+        answers = pd.DataFrame(
+            {"student": pd.Categorical.from_codes(student, students), **columns}, copy=False
+        )
         try:
             found[group] = list(file.runs(answers, by_row=run.settings.get("cold_start.skill") is not None))
         except Mismatch as mismatch:

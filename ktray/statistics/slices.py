@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ktray.errors import UserError, suggest
+from ktray.statistics.columns import changes
 from ktray.statistics.contrasts import MODEL
 from ktray.statistics.influence import read_predictions
 from ktray.statistics.slices_by import FIRST_MEETING, NEW_ITEM, Slicer
@@ -88,10 +89,9 @@ def slice_group(group: Group, by: Sequence[str] = ()) -> Slices:
 
 def _members(code: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each code that occurs, with its rows in order."""
-    sizes = np.bincount(code)
-    order, ends = np.argsort(code.astype(np.min_scalar_type(len(sizes))), kind="stable"), np.cumsum(sizes)
-    for value in np.flatnonzero(sizes).tolist():
-        yield value, order[ends[value] - sizes[value] : ends[value]]
+    order = np.argsort(code, kind="stable")
+    for rows in np.split(order, np.flatnonzero(changes(code[order])))[1:]:
+        yield int(code[rows[0]]), rows
 
 
 def _why_not(name: str, known: Sequence[str], found: Sequence[Slices]) -> str:

@@ -16,12 +16,14 @@ from ktray.results.folder import ResultFolder, parse_record, run_path
 from ktray.results.model_card import CARD, ModelCard
 from ktray.results.predictions import GROUP_PREFIX, histories_path
 from ktray.results.schema import RunRecord
+from ktray.statistics.columns import changes, encoded
 from ktray.statistics.influence import Predictions
 
 ALL, POSITION, NEW_ITEM, FIRST_MEETING = OWN_NAMES = ("all", "position", "new_item", "first_meeting")
 BIN_STARTS = np.array([1, 5, *(step * 10**power for power in range(1, 9) for step in (1, 2, 5))])
 BINS = [f"{start}-{end - 1}" for start, end in pairwise(BIN_STARTS)]
 FLAGS = ["false", "true", None]
+PIECE = 2**20  # attempts, rounded to whole histories
 NO_HISTORIES = (
     "new_item, first_meeting and data.groups need the test students' histories, and {} is missing or "
     "damaged. The same sweep, run again, writes it. That trains nothing, unless the log has times or "
@@ -52,7 +54,7 @@ class Slicer:
             except Damaged:
                 self.faults.append(NO_CARD.format(path))
                 break
-            self._new_items[run.run_id] = np.array([*(n not in trained for n in self._histories.items[0]), 2])
+            self._new_items[run.run_id] = _narrow([*(n not in trained for n in self._histories.items[0]), 2])
         self.names += [
             *[NEW_ITEM] * (len(self._new_items) == len(runs)),
             FIRST_MEETING,
@@ -65,9 +67,12 @@ class Slicer:
         rows = None
         for name in names:
             if name == ALL:
-                yield name, Labels([ALL], np.zeros(len(scored.position), int))
+                yield name, Labels([ALL], np.zeros(len(scored.position), np.uint8))
             elif name == POSITION:
-                yield name, Labels(BINS, np.searchsorted(BIN_STARTS[1:-1], scored.position, "right"))
+                bins = np.searchsorted(
+                    BIN_STARTS[1:-1], np.arange(scored.position.max(initial=0) + 1), "right"
+                )
+                yield name, Labels(BINS, _narrow(bins)[scored.position])
             else:
                 rows = self._histories.rows(scored) if rows is None else rows
                 values, code = self._in_histories(name, run)
@@ -84,59 +89,62 @@ class Histories:
 
     def __init__(self, folder: ResultFolder, run: RunRecord) -> None:
         path = histories_path(run.data_checksum)
-        self.address, self.table = folder.storage.address(path), folder.table(path)
-        self.skill = run.settings.get("cold_start.skill")
-        self.students, self.student = _encoded(self.table["student"])
-        self.items = _encoded(self.table["item"])
-
-    @cached_property
-    def groups(self) -> dict[str, Labels]:
-        """[H] by name. One that is called `position`, say, keeps its prefix."""
-        found = {}
-        for column in (name for name in self.table.column_names if name.startswith(GROUP_PREFIX)):
-            name, (values, code) = column.removeprefix(GROUP_PREFIX), _encoded(self.table[column])
+        self.address, table = folder.storage.address(path), folder.table(path, coded=True)
+        self.skill, self._skills = run.settings.get("cold_start.skill"), table["skills"]
+        students, student = encoded(table["student"])
+        starts = np.flatnonzero(changes(student))
+        self._offsets = np.append(starts, len(table))
+        self._number = {students[code]: number for number, code in enumerate(student[starts].tolist())}
+        items, item = encoded(table["item"])
+        self.items = items, _narrow(item)
+        self.groups: dict[str, Labels] = {}  # [H] by name. One that is called `position` keeps its prefix.
+        for column in (name for name in table.column_names if name.startswith(GROUP_PREFIX)):
+            name, (values, code) = column.removeprefix(GROUP_PREFIX), encoded(table[column])
             place = {value: number for number, value in enumerate(in_natural_order(values))}
-            ordered = np.array([*map(place.get, values), len(values)])[code]
-            found[column if name in OWN_NAMES else name] = Labels([*place, None], ordered)
-        return found
+            ordered = _narrow([*map(place.__getitem__, values), len(values)])[code]
+            self.groups[column if name in OWN_NAMES else name] = Labels([*place, None], ordered)
 
     @cached_property
     def first_meeting(self) -> Labels:
         """[H] whether any of an attempt's skills is new to its student."""
-        names, skill, row = self._skill_pairs
-        _, firsts = np.unique(self.student[row] * len(names) + skill, return_index=True)
-        code = np.zeros(len(self.table), int)
-        code[row[firsts]] = 1
+        code = np.zeros(len(self._skills), np.uint8)
+        cuts = np.unique(self._offsets[self._offsets.searchsorted([*range(0, len(code), PIECE), len(code)])])
+        for start, end in pairwise(cuts.tolist()):
+            _, skill, row = _skill_pairs(self._skills[start:end], start)
+            order = np.argsort(skill, kind="stable")
+            student = self._offsets.searchsorted(row, "right")
+            code[row[order[changes(skill[order]) | changes(student[order])]]] = 1
         return Labels(FLAGS, code)
 
     def rows(self, predictions: Predictions) -> np.ndarray:
         """[N] where each scored attempt is."""
-        lengths = np.bincount(self.student[self._seen], minlength=len(self.students) + 1)
-        code = {name: number for number, name in enumerate(self.students)}
-        student = np.array([code.get(name, -1) for name in predictions.students], int)[predictions.student]
-        if (predictions.position >= lengths[student]).any():
+        offsets = self._offsets if self._seen is None else self._seen.searchsorted(self._offsets)
+        number = np.array([self._number.get(name, -1) for name in predictions.students], int)
+        rows = offsets[number][predictions.student]
+        rows += predictions.position
+        last = np.roll(changes(predictions.student), -1)
+        if (number < 0).any() or (rows[last] >= offsets[number + 1]).any():
             raise UserError(
                 f"{self.address} lacks attempts that were scored; run the same sweep again to rewrite it"
             )
-        return self._seen[(np.cumsum(lengths) - lengths)[student] + predictions.position]
+        return rows if self._seen is None else self._seen[rows]
 
     @cached_property
-    def _skill_pairs(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """The skills' names, then a code and a row for every skill of every attempt."""
-        skills = self.table["skills"]
-        return *_encoded(pc.list_flatten(skills)), pc.list_parent_indices(skills).to_numpy()
-
-    @cached_property
-    def _seen(self) -> np.ndarray:
-        """The rows that a run's positions count."""
+    def _seen(self) -> np.ndarray | None:
+        """The rows that a run's positions count, unless all do."""
         if self.skill is None:
-            return np.arange(len(self.table))
-        names, skill, row = self._skill_pairs
+            return None
+        names, skill, row = _skill_pairs(self._skills)
         return np.unique(row[np.array([name == str(self.skill) for name in names], bool)[skill]])
 
 
-def _encoded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
-    """The distinct values, and each row's index into them. A gap comes after them all."""
-    encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    names = encoded.dictionary.to_pylist()
-    return names, encoded.indices.fill_null(len(names)).to_numpy().astype(np.int64)
+def _skill_pairs(skills: pa.ChunkedArray, first_row: int = 0) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The skills' names, then a code and a row for every skill of every attempt."""
+    names, code = encoded(pc.list_flatten(skills))
+    counts = pc.list_value_length(skills).to_numpy()
+    return names, _narrow(code), np.repeat(first_row + np.arange(len(counts)), counts)
+
+
+def _narrow(codes: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Codes of up to 16 bits are also sorted in linear time."""
+    return np.asarray(codes).astype(np.min_scalar_type(np.max(codes, initial=0)))

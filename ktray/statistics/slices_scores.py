@@ -7,8 +7,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ktray import metrics
-from ktray.statistics.influence import Predictions, influences
+from ktray.statistics.columns import changes
+from ktray.statistics.influence import Predictions, Scoring
 from ktray.statistics.intervals import estimate
 
 FEWEST_ATTEMPTS = 30
@@ -57,19 +57,20 @@ class Measured(NamedTuple):
 def in_stretches(predictions: Predictions) -> bool:
     """Whether stretches of histories stand in for students: under a split by time, with hardly any tested."""
     students = len(predictions.students)
-    return 0 < students < FEWEST_STUDENTS and len(np.unique(predictions.clusters)) > students
+    return 0 < students < FEWEST_STUDENTS and predictions.clusters[-1] >= students
 
 
 def measure(predictions: Predictions, rows: np.ndarray, fold: int, stretches: bool) -> Measured:
     """`rows` are in rising order."""
+    taken = slice(None) if len(rows) == len(predictions.student) else rows  # The whole needs no copy.
     part = replace(
         predictions,
-        student=predictions.student[rows],
-        position=predictions.position[rows],
-        target=predictions.target[rows],
-        probability=predictions.probability[rows],
+        student=predictions.student[taken],
+        position=predictions.position[taken],
+        target=predictions.target[taken],
+        probability=predictions.probability[taken],
     )
-    students = int(np.count_nonzero(np.diff(part.student))) + 1
+    students = int(np.count_nonzero(changes(part.student)))
     return Measured(len(rows), students, fold, _judged(part, stretches))
 
 
@@ -101,16 +102,16 @@ def _judged(part: Predictions, stretches: bool) -> Judged | str:
     if len(part.student) < FEWEST_ATTEMPTS:
         return "too few attempts"
     cluster = part.clusters if stretches else part.student
-    starts = np.diff(cluster, prepend=-1) != 0
-    if starts.sum() < FEWEST_STUDENTS:
+    starts = changes(cluster)
+    if np.count_nonzero(starts) < FEWEST_STUDENTS:
         return "too few attempts" if stretches else "too few students"
-    label, target, p, member = part.label, part.target, part.probability, np.cumsum(starts) - 1
-    if (rarer := int(min(label.sum(), (~label).sum()))) < FEWEST_OF_A_CLASS:
+    right = int(np.count_nonzero(part.label))
+    if (rarer := min(right, len(cluster) - right)) < FEWEST_OF_A_CLASS:
         return "too few of one outcome class" if rarer else "one outcome class"
-    error, known = p.astype(np.float64) - target, influences(part, member)
-    on_gap = np.bincount(member, error - error.mean()) / len(error)
-    values = [metrics.auc(label, p), metrics.log_loss(target, p), error.mean(), p.mean(dtype=np.float64)]
-    parts = [known["test_auc"], known["test_log_loss"], on_gap, np.bincount(member)]
+    scoring = Scoring(part, np.cumsum(starts, dtype=np.int32) - 1)
+    scores = scoring.auc(), scoring.log_loss(), scoring.mean(lambda target, p: p - target)
+    values = [*(score.value for score in scores), part.probability.mean(dtype=np.float64)]
+    parts = [*(score.influence for score in scores), scoring.sizes]
     return Judged(np.array(values), cluster[starts], np.array(parts), rarer)
 
 

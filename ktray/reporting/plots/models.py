@@ -186,8 +186,11 @@ def calibration(group: Group, entries: Sequence[Entry]) -> Iterator[Figure]:
 def reliability(probability: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean prediction and the mean outcome in bins of about equal size. Equal predictions share a bin."""
     edges = np.quantile(probability, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
-    _, bins, sizes = np.unique(np.searchsorted(edges, probability), return_inverse=True, return_counts=True)
-    return np.bincount(bins, probability) / sizes, np.bincount(bins, target) / sizes
+    sizes = np.bincount(bins := np.searchsorted(edges, probability))
+    predicted, observed = (
+        np.bincount(bins, own)[sizes > 0] / sizes[sizes > 0] for own in (probability, target)
+    )
+    return predicted, observed
 
 
 def _keyed(group: Group, entries: Sequence[Entry]) -> Iterator[tuple[Entry, str, str]]:
