@@ -18,9 +18,26 @@ def auc(label: np.ndarray, score: np.ndarray) -> float:
 
 def auc_by_group(label: np.ndarray, score: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     """[groups] the AUC within each group."""
-    order = np.argsort(group, kind="stable")
-    bounds = np.searchsorted(group[order], np.arange(1, groups))
-    return np.array([auc(label[rows], score[rows]) for rows in np.split(order, bounds)])
+    positive, keys = label.astype(bool), group.astype(np.int64)
+    keys <<= 32
+    keys += _in_order(score)
+    right, wrong = keys[positive], keys[~positive]
+    right.sort()
+    wrong.sort()
+    bounds = np.arange(groups + 1) << 32
+    right_from, wrong_from = np.searchsorted(right, bounds), np.searchsorted(wrong, bounds)
+    below = np.searchsorted(wrong, right, "left")
+    below += np.searchsorted(wrong, right, "right")
+    rights, wrongs = np.diff(right_from), np.diff(wrong_from)
+    twice = np.diff(np.append(0, below.cumsum(out=below))[right_from]) - 2 * rights * wrong_from[:-1]
+    return np.divide(twice, 2 * rights * wrongs, np.full(groups, np.nan), where=rights * wrongs > 0)
+
+
+def _in_order(score: np.ndarray) -> np.ndarray:
+    """Whole numbers below 2 ** 32 that compare as the scores do."""
+    if score.dtype == np.float32 and not np.signbit(score).any():
+        return score.view(np.uint32)
+    return np.unique(score, return_inverse=True)[1]
 
 
 def accuracy(label: np.ndarray, probability: np.ndarray, threshold: float = 0.5) -> float:

@@ -35,3 +35,12 @@ def test_auc_within_groups_is_undefined_for_one_class_or_none():
     label, score = np.array([0, 1, 1, 1, 0, 1]), np.array([0.1, 0.3, 0.9, 0.2, 0.8, 0.5])
     by_group = metrics.auc_by_group(label, score, np.array([0, 1, 0, 3, 3, 1]), 4)
     np.testing.assert_equal(by_group, [1, np.nan, np.nan, 0])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 6]), st.sampled_from([0.0, -0.5]))
+def test_auc_within_groups_is_that_of_each_alone(seed, digits, lowest):
+    rng = np.random.default_rng(seed)
+    label, group = rng.integers(2, size=80), rng.integers(12, size=80)
+    score = (lowest + rng.random(80)).round(digits).astype(np.float32)
+    alone = [metrics.auc(label[group == own], score[group == own]) for own in range(13)]
+    np.testing.assert_equal(metrics.auc_by_group(label, score, group, 13), alone)

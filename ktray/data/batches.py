@@ -96,9 +96,10 @@ class Batch:
             self.skills, self.items, seen, {name: self.features[name] for name in self.asked_features}
         )
 
-    def asking_only(self, question: Tensor) -> Self:
-        """Only one of each history's questions; `question` is [B]."""
-        at = torch.arange(len(question), device=question.device)[:, None], question[:, None]
+    def asking_only(self, questions: Tensor) -> Self:
+        """Only some of each history's questions: `questions` is [B, A], or [B] for one."""
+        rows = len(questions)
+        at = torch.arange(rows, device=questions.device)[:, None], questions.view(rows, -1)
         features = {name: values[at] for name, values in self.asked_features.items()}
         return self.asking(self.asked_skills[at], self.asked_items[at], self.seen[at], features)
 
@@ -139,9 +140,7 @@ class Block:
     def batch(self, attempts: Attempts, device: torch.device, hidden: int = 0) -> Batch:
         """Each attempt as a question. Its history is the attempts before it, but for the latest `hidden`."""
         steps = max(1, self.attempt.shape[1] - 1 - hidden)
-        skill_set = attempts.skill_set[self.attempt]
-        widest = attempts.skill_counts[skill_set].max()
-        skills = to_device(attempts.skill_sets[skill_set, :widest], device, torch.long)
+        skills = _skills(attempts, attempts.skill_set[self.attempt]).to(device, non_blocking=True)
         items = to_device(attempts.item[self.attempt], device, torch.long)
         correct = to_device(attempts.correct[self.attempt[:, :steps]], device, torch.float)
         seen = torch.arange(items.shape[1], device=device)
@@ -168,6 +167,17 @@ class Block:
             times_at_start=time is not None and time.before,
             earlier=earlier,
         )
+
+
+def _skills(attempts: Attempts, skill_set: np.ndarray) -> Tensor:
+    """[B, A, K] only the attempts with several skills have more than their first written."""
+    counts = attempts.skill_counts[skill_set]
+    skills = np.zeros((*skill_set.shape, widest := counts.max()), np.int64)
+    skills[..., :1] = attempts.skill_sets[skill_set, :1]
+    if widest > 1:
+        several = np.nonzero(counts > 1)
+        skills[several] = attempts.skill_sets[skill_set[several], :widest]
+    return torch.from_numpy(skills)
 
 
 def _feature_tensor(feature: Feature, device: torch.device) -> Tensor:

@@ -1,12 +1,13 @@
 """Does a right answer raise the prediction? Asked of made-up histories (r1, r2) and of real ones."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ktray.data.attempts import Attempts
+from ktray.data.attempts import Attempts, count_within
 from ktray.data.batches import Batch, Block, to_device
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windowing, Windows
@@ -15,6 +16,7 @@ from ktray.models.base import Model
 
 # A smaller fall in a logit is rounding, not an inversion.
 ROUNDING = 1e-5
+STRETCH = 2**18  # attempts that are searched for misses at once, so that memory doesn't grow with the log
 
 
 def probe_batch(skill: Tensor, right: Tensor, length: int, data: DataSummary) -> Batch:
@@ -46,24 +48,36 @@ def flip_pairs(attempts: Attempts, windows: Windows, device: torch.device) -> tu
 
     That answer is the latest wrong one on an asked skill. The [B] mask says which windows have one.
     """
-    last = to_device(windows.size - 1, device, torch.long)
+    last, miss = (
+        to_device(own, device, torch.long) for own in (windows.size - 1, _last_miss(attempts, windows))
+    )
     batch = Block.of(windows).batch(attempts, device).asking_only(last)
-    step = torch.arange(batch.correct.shape[1], device=device)
-    asked = batch.asked_skills[:, :, None]  # [B, 1, 1, K]
-    on_skill = ((batch.skills[..., None] == asked) & (asked > 0)).flatten(2).any(2)
-    latest = torch.where(on_skill & (batch.correct == 0) & (step < batch.seen), step, -1).amax(1)
-    return batch, replace(batch, correct=batch.correct + (step == latest[:, None])), latest >= 0
+    return batch, _turned_right(batch, miss), miss >= 0
 
 
 def after_a_miss(attempts: Attempts, windowing: Windowing) -> np.ndarray:
     """The scored attempts whose prediction sees a wrong answer on one of their skills."""
-    attempt, skill = attempts.skill_pairs()
-    key = skill.astype(np.int64) * (len(attempts) + 1) + attempt
-    misses = np.sort(np.append(key[attempts.correct[attempt] == 0], -1))
-    position = attempts.position[attempt]
-    latest_miss = misses[np.searchsorted(misses, key) - 1]
-    is_seen = key - latest_miss <= position - windowing.first_seen(position)
-    return np.flatnonzero(np.bincount(attempt[is_seen & attempts.scored[attempt]], minlength=1))
+    found, offsets = np.zeros(len(attempts), bool), attempts.offsets
+    students = np.unique(np.searchsorted(offsets, [*range(0, len(attempts), STRETCH), len(attempts)]))
+    for first, end in pairwise(students):
+        start, position = offsets[first], count_within(attempts.lengths[first:end])
+        stretch, bits = slice(start, offsets[end]), len(position).bit_length()
+        attempt, skill = _skills_of(attempts, stretch)
+        keys = np.sort(skill << bits | attempt)
+        attempt = keys & (2**bits - 1)
+        misses = np.maximum.accumulate(np.where(attempts.correct[stretch][attempt], -1, keys))
+        seen = position - windowing.first_seen(position)
+        found[start + attempt[1:][keys[1:] - misses[:-1] <= seen[attempt[1:]]]] = True
+    return np.flatnonzero(found & attempts.scored)
+
+
+def inversion_sample(attempts: Attempts, windowing: Windowing, count: int) -> Windows:
+    """What the predictions for up to `count` attempts after a miss see, in random order."""
+    candidates = after_a_miss(attempts, windowing) if count else np.zeros(0, int)
+    # Not the run's seed, so that runs are compared on the same attempts.
+    chosen = np.random.default_rng(0).choice(candidates, min(count, len(candidates)), replace=False)
+    student = np.searchsorted(attempts.offsets, chosen, "right") - 1
+    return windowing.ending_at(chosen, chosen - attempts.offsets[student])
 
 
 @torch.inference_mode()
@@ -71,15 +85,62 @@ def inversion_rate(
     model: Model, attempts: Attempts, windowing: Windowing, sample: int, device: torch.device
 ) -> float:
     """How often turning the latest wrong answer on a skill into a right one lowers the prediction."""
-    candidates = after_a_miss(attempts, windowing)
-    # Not the run's seed, so that runs are compared on the same attempts.
-    chosen = np.random.default_rng(0).choice(candidates, min(sample, len(candidates)), replace=False)
-    if not len(chosen):
+    windows = inversion_sample(attempts, windowing, sample)
+    if not len(windows):
         return np.nan
-    windows = windowing.ending_at(chosen, attempts.position[chosen])
+    turned = np.append(np.full(len(windows), -1), _last_miss(attempts, windows))
+    twice = windows[np.tile(np.arange(len(windows)), 2)]
+    before, after = _last_logits(model, attempts, twice, turned, device).chunk(2)
+    return int((after < before - ROUNDING).sum()) / len(windows)
 
-    def falls(rows: np.ndarray) -> Tensor:
-        before, after, _ = flip_pairs(attempts, windows[rows], device)
-        return (model(after) < model(before) - ROUNDING).sum()
 
-    return float(sum(score_in_batches(falls, windows.size, device))) / len(chosen)
+def _last_logits(
+    model: Model, attempts: Attempts, windows: Windows, turned: np.ndarray, device: torch.device
+) -> Tensor:
+    """[W] for each window's last attempt, with the answer at step `turned` [W] made right; -1 is none.
+
+    Windows that differ only in where they end share one pass over the longest.
+    """
+    order = np.lexsort((windows.size, turned, windows.start))
+    begins = np.flatnonzero(np.diff(np.stack([windows.start, turned])[:, order], prepend=-2).any(0))
+    counts = np.diff(begins, append=len(order))
+    longest, logits = order[begins + counts - 1], torch.empty(len(order), device=device)
+
+    def score(rows: np.ndarray) -> None:
+        # [B, A] Padding repeats a row's last question.
+        asked = order[begins[rows, None] + np.minimum(np.arange(counts[rows].max()), counts[rows, None] - 1)]
+        place, step, miss = (
+            to_device(own, device, torch.long)
+            for own in (asked, windows.size[asked] - 1, turned[asked[:, 0]])
+        )
+        batch = Block.of(windows[longest[rows]]).batch(attempts, device).asking_only(step)
+        logits[place] = model(_turned_right(batch, miss))
+
+    score_in_batches(score, windows.size[longest] + counts - 1, device)
+    return logits
+
+
+def _turned_right(batch: Batch, step: Tensor) -> Batch:
+    steps = torch.arange(batch.correct.shape[1], device=step.device)
+    return replace(batch, correct=batch.correct + (steps == step[:, None]))
+
+
+def _last_miss(attempts: Attempts, windows: Windows) -> np.ndarray:
+    """[W] the step of the latest wrong answer on a skill of each window's last attempt, or -1."""
+    window, step = np.repeat(np.arange(len(windows)), windows.size - 1), count_within(windows.size - 1)
+    wrong = np.flatnonzero(attempts.correct[windows.start[window] + step] == 0)
+    miss, skill = _skills_of(attempts, windows.start[window[wrong]] + step[wrong])
+    asker, asked = _skills_of(attempts, windows.start + windows.size - 1)
+    miss = wrong[miss]
+    miss = miss[np.isin(skill * len(windows) + window[miss], asked * len(windows) + asker)]
+    latest = np.full(len(windows), -1)
+    np.maximum.at(latest, window[miss], step[miss])
+    return latest
+
+
+def _skills_of(attempts: Attempts, some: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    """As `skill_pairs`, for `some` of the attempts, which are numbered among themselves."""
+    skill_set = attempts.skill_set[some]
+    counts = attempts.skill_counts[skill_set]
+    attempt = np.repeat(np.arange(len(skill_set)), counts)
+    return attempt, attempts.skill_sets[skill_set[attempt], count_within(counts)].astype(np.int64)

@@ -8,6 +8,7 @@ from ktray.config.checking import parse_settings
 from ktray.data.simulators import simulate_exercises
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windowing
+from ktray.evaluation import probes
 from ktray.evaluation.inference import predict
 from ktray.evaluation.probes import after_a_miss, inversion_rate, probe_batch
 from ktray.models.contract import shaken
@@ -28,7 +29,8 @@ def test_s_k_is_wrong_answers_and_then_k_right_ones():
     assert step_sequences(1, np.arange(3), 2).correct.tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 1]
 
 
-def test_the_inversion_rate_matches_flipping_each_answer_by_hand():
+def test_the_inversion_rate_matches_flipping_each_answer_by_hand(monkeypatch):
+    monkeypatch.setattr(probes, "STRETCH", 20)
     torch.manual_seed(0)
     model = shaken(build_model(parse_settings(DKT).model, 6, 0))
     attempts, windowing, falls = coin_flips(students=4, longest=25), Windowing(8, 2), {}
