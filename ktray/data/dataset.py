@@ -70,7 +70,7 @@ class Dataset:
 
     @property
     def is_large(self) -> bool:
-        return Histories.of(self.attempts).part_count > 1
+        return Histories.of(self.attempts).of_a_large_log
 
     @property
     def key(self) -> str:

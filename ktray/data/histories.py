@@ -1,5 +1,6 @@
 """A choice of a log's histories. It copies nothing until it is used, and then a part at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from ktray.data.attempts import Attempts
 from ktray.threads import ahead
 
-LARGE = 2**21  # attempts. More than so many are worked on in parts
+LARGE = 2**22  # attempts. A log with more is worked on in parts
 PART = 2**20
 
 Result = TypeVar("Result")
@@ -43,8 +44,15 @@ class Histories:
         return len(self) - (0 if self.unscored is None else int(self.unscored.clip(max=self.lengths).sum()))
 
     @property
+    def of_a_large_log(self) -> bool:
+        return len(self.log) > LARGE
+
+    @property
     def part_count(self) -> int:
-        return min(-(-len(self) // PART), len(self.students)) if len(self) > LARGE else 1
+        """Even, so that two cores end together."""
+        if not self.of_a_large_log or len(self) <= PART:
+            return 1
+        return min(2 * math.ceil(len(self) / PART / 2), len(self.students))
 
     def to_score(self, earlier: np.ndarray | int = 0) -> Self:
         """The first `earlier` [S] of each history are context, and always the very first."""
@@ -75,8 +83,8 @@ class Histories:
         return ahead(lambda rows: work(self[rows].attempts(), rows), parts, self.cores * (self.cores > 1))
 
     def sample(self, attempts: int) -> Self:
-        """Random students with about so many attempts, the same for every run. All, unless they are large."""
-        if self.part_count == 1:
+        """Random students with about so many attempts, the same for every run. All, of a small log."""
+        if not self.of_a_large_log:
             return self
         rows = np.random.default_rng(0).permutation(len(self.students))
         return self[np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.lengths[rows]), attempts)])]

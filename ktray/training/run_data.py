@@ -1,12 +1,12 @@
 """One run's training, validation and test attempts, as its model sees them, a part at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ktray.config.settings import RunSettings
 from ktray.config.spec import RunSpec
@@ -15,7 +15,7 @@ from ktray.data.batches import Block
 from ktray.data.dataset import Dataset
 from ktray.evaluation.cold_start import histories_for
 from ktray.evaluation.targets import targets
-from ktray.threads import ahead
+from ktray.process_group import ProcessGroup
 from ktray.training.losses import TrainingData
 
 SAMPLE = 2**17  # attempts of a large log, for a check within an epoch and for probes
@@ -31,7 +31,10 @@ class Answers(NamedTuple):
 class RunData:
     """Skills and items that training has come first in the codes. What is small is prepared only once."""
 
-    def __init__(self, spec: RunSpec, settings: RunSettings, dataset: Dataset, cores: int) -> None:
+    def __init__(self, spec: RunSpec, settings: RunSettings, dataset: Dataset, group: ProcessGroup) -> None:
+        self._spec, self._group, cores = spec, group, group.cores
+        self._pool = ThreadPoolExecutor(1)
+        self._begun: dict[tuple[int, int], Future[TrainingData]] = {}
         validates = settings.train.final_epochs is None
         chosen = histories_for(dataset, spec.fold, spec.seed, settings.cold_start, validates)
         self._settings, self._as_read = settings, replace(chosen[0], cores=cores)
@@ -59,17 +62,24 @@ class RunData:
         """Encoded. All the test attempts, unless they are large."""
         return self.summary.encoded(self.test.sample(SAMPLE).attempts())
 
-    def parts(self, rng: np.random.Generator, done: int, device: torch.device) -> Iterator[TrainingData]:
-        """An epoch's, but for the first `done`. A spare core prepares each while the last is trained on."""
-
-        def prepared(rows: np.ndarray) -> TrainingData:
-            data = self._training_data(rows)
-            Block.of(data.windows[data.windows.context.argmax(0, keepdims=True)]).batch(data.attempts, device)
-            return data  # with the ledger that such a batch needs
-
+    def part(self, epoch: int, number: int) -> TrainingData:
+        """Each epoch deals the students out afresh."""
         if self.train.part_count == 1:
-            return iter([self._only_part])
-        return ahead(prepared, self.train.parts(rng)[done:], self.train.cores > 1)
+            return self._only_part
+        begun = self._begun.pop((epoch, number), None)
+        return self._prepared(epoch, number) if begun is None else begun.result()
+
+    def begin_part(self, epoch: int, number: int) -> None:
+        """Have a spare core prepare it."""
+        if self.train.part_count > 1 and self._group.cores > 1:
+            self._begun = {(epoch, number): self._pool.submit(self._prepared, epoch, number)}
+
+    def _prepared(self, epoch: int, number: int) -> TrainingData:
+        rng = np.random.default_rng([self._spec.seed, self._spec.fold, epoch, *b"parts"])
+        data = self._training_data(self.train.parts(rng)[number])
+        late = data.windows[data.windows.context.argmax(0, keepdims=True)]
+        Block.of(late).batch(data.attempts, self._group.device)  # so that the ledger is there for both lanes
+        return data
 
     def validated(self, predict: Callable[[Attempts], np.ndarray], sample: bool = False) -> Answers:
         """`predict` gives a probability for each encoded attempt."""
@@ -77,14 +87,14 @@ class RunData:
         def answers(attempts: Attempts, target: np.ndarray) -> Answers:
             return Answers(target[attempts.scored], predict(attempts)[attempts.scored])
 
-        if sample or self.valid.part_count == 1:
+        if sample or not self.valid.of_a_large_log:
             return answers(*self._checked)
         parts = self.valid.map(lambda part, _: answers(*self._to_score(part)))
         return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def tested(self, predict: Callable[[Attempts], np.ndarray]) -> np.ndarray:
         """[N] for the test attempts, context included."""
-        if self.test.part_count == 1:
+        if not self.test.of_a_large_log:
             return predict(self.test_sample)
         return np.concatenate([*self.test.map(lambda part, _: predict(self.summary.encoded(part)))])
 

@@ -1,7 +1,6 @@
 """The one training loop, stepped an epoch, or a part of a large log's epoch, at a time."""
 
 import time
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -45,10 +44,9 @@ class Trainer:
     def __init__(self, spec: RunSpec, dataset: Dataset, group: ProcessGroup) -> None:
         self.spec, self.group, self.settings = spec, group, spec.config.settings()
         self.progress = Progress()
-        self.data = data = RunData(spec, self.settings, dataset, group.cores)
+        self.data = data = RunData(spec, self.settings, dataset, group)
         self.skills, self.items, self.summary = data.skills, data.items, data.summary
         self.parts = data.train.part_count
-        self._parts_left: Iterator[TrainingData] | None = None
 
         self.model = self._new_model()
         self._averaged, self.best = (twin_of(self.model).to(group.device).eval() for _ in range(2))
@@ -137,16 +135,14 @@ class Trainer:
         started, progress = time.perf_counter(), self.progress
         if not self.epochs and not progress.part_losses:
             self._begin_real_data()
-        if self._parts_left is None:
-            rng = self._seed_epoch("parts", self.epochs)
-            self._parts_left = self.data.parts(rng, len(progress.part_losses), self.group.device)
-        progress.part_losses.append(self._learn(next(self._parts_left), len(progress.part_losses)))
+        part = len(progress.part_losses)
+        progress.part_losses.append(self._learn(self.data.part(self.epochs, part), part))
+        self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
         check = None
         if self.parts > 1 and self.data.valid.answers:
             check = self._scored(started, self.validate(self._averaged, sample=True))
             progress.checks.add(check, self.settings.train.min_gain)
         if len(progress.part_losses) == self.parts or self._has_stalled:
-            self._parts_left = None
             self._finish_epoch(started)
             return None
         progress.part_seconds += time.perf_counter() - started

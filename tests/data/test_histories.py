@@ -22,7 +22,7 @@ def in_parts_of(attempts):
     st.lists(st.integers(1, 30) | st.just(900), min_size=1, max_size=40), st.integers(1, 200), st.booleans()
 )
 def test_parts_hold_each_history_once_and_none_is_empty(lengths, size, shuffled):
-    chosen = Histories(None, np.arange(len(lengths)), np.array(lengths))
+    chosen = Histories(range(sum(lengths)), np.arange(len(lengths)), np.array(lengths))
     with in_parts_of(size):
         parts = chosen.parts(np.random.default_rng(0) if shuffled else None)
         assert len(parts) == chosen.part_count
