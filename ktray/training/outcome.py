@@ -23,6 +23,8 @@ from ktray.results.schema import Scores
 from ktray.results.tables import SKILLS_SCHEMA
 from ktray.training.trainer import Diverged, Trainer
 
+PIECE = 2**16  # attempts whose skills are padded at once
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -78,21 +80,31 @@ def _by_skill(trainer: Trainer, test: Attempts, label: np.ndarray, probability: 
     # Alone in a history, one skill that training never saw is like any other.
     probed, row = np.unique(codes.clip(max=len(trainer.skills) + 1), return_inverse=True)
     logits = probe_curves(trainer.best, probed, settings.probe.length, trainer.group.device).cpu()[row]
-    attempt, skill = test.skill_pairs()
-    scored, groups = test.scored[attempt], len(test.skills) + 1
-    attempt, skill = attempt[scored], skill[scored]
-    auc = metrics.auc_by_group(label[attempt], probability[attempt], skill, groups)
+    answers, auc = _scores_by_skill(test, label, probability)
     return {
         "run_id": [trainer.spec.run_id] * len(names),
         "config_id": [trainer.spec.config_id] * len(names),
         "skill": names,
         "label": [test.skill_labels.get(name, name) for name in names],
-        "n_test": np.bincount(skill, minlength=groups)[codes],
+        "n_test": answers[codes],
         "test_auc": list(map(defined, auc[codes])),
         "rises": metrics.rises(logits.numpy()),
         "ndcg": metrics.ndcg(logits.numpy()),
         "probe": probabilities(logits).tolist(),
     }
+
+
+def _scores_by_skill(
+    test: Attempts, label: np.ndarray, probability: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By code, how many attempts were scored, and their AUC. An index for each would double the memory."""
+    scored, groups = test.scored, len(test.skills) + 1
+    skill_set = test.skill_set[scored]
+    padded = (test.skill_sets[some] for some in np.array_split(skill_set, 1 + len(skill_set) // PIECE))
+    skill, counts = np.concatenate([own[own > 0] for own in padded]), test.skill_counts[skill_set]
+    label, probability = (np.repeat(own[scored], counts) for own in (label, probability))
+    del counts, skill_set
+    return np.bincount(skill, minlength=groups), metrics.auc_by_group(label, probability, skill, groups)
 
 
 def _model_files(trainer: Trainer, dataset: Dataset) -> dict[str, bytes]:
