@@ -15,7 +15,7 @@ def usable_cores() -> int:
 
 
 def ahead(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> Iterator[Result]:
-    """Like `map`, with that many threads at work on the next jobs while the caller has a result."""
+    """Like `map`. While the caller has a result, that many threads work on as many next jobs only."""
     if not threads:
         yield from map(work, jobs)
         return

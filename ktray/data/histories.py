@@ -48,6 +48,10 @@ class Histories:
         return len(self.log) > LARGE
 
     @property
+    def threads(self) -> int:
+        return self.cores if self.cores > 1 else 0
+
+    @property
     def part_count(self) -> int:
         """Even, so that two cores end together."""
         if not self.of_a_large_log or len(self) <= PART:
@@ -80,7 +84,7 @@ class Histories:
         """`work(attempts, rows)` on each part, in order."""
         if len(parts := self.parts()) == 1:
             return iter([work(self._only_part, parts[0])])
-        return ahead(lambda rows: work(self[rows].attempts(), rows), parts, self.cores * (self.cores > 1))
+        return ahead(lambda rows: work(self[rows].attempts(), rows), parts, self.threads)
 
     def sample(self, attempts: int) -> Self:
         """Random students with about so many attempts, the same for every run. All, of a small log."""

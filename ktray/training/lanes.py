@@ -1,14 +1,12 @@
-"""Two batches under way at once, which is how a large log gains from a second core.
+"""Several batches under way at once, which is how a large log gains from a second core.
 
-These models' operations are too small to share out, so each core takes whole batches, on its own twin of the
-model. A batch then meets weights that lack only the step just before it. That holds on one core as well, so
+These models' operations are too small to share out, so a core takes whole batches, each on a twin of the
+model. A batch then meets weights that lack the two steps just before it. That holds on one core as well, so
 the numbers don't depend on how many there are.
 """
 
 import copy
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Semaphore
 
 import numpy as np
 import torch
@@ -16,9 +14,11 @@ from torch import Tensor
 
 from ktray.models.base import Model
 from ktray.models.dropout import Dropout
+from ktray.threads import ahead
 from ktray.training.optimizer import move_towards
 
-LANES = 2
+CORES = 2
+LANES = CORES + 1  # so that a core that ends early finds a batch waiting
 
 Gradients = Callable[[int, np.random.Generator, Model | None], list[Tensor]]  # of a step, on a twin
 Apply = Callable[[int, list[Tensor]], None]
@@ -41,45 +41,21 @@ def draws_in_any_order(model: Model) -> bool:
 
 class Lanes:
     def __init__(self, model: Model, device: torch.device, threaded: bool) -> None:
-        self._model, self._device = model, device
+        self._model, self._device, self._threads = model, device, CORES * threaded
         self._twins = [twin_of(model) for _ in range(LANES)]
-        self._pool = ThreadPoolExecutor(LANES - 1) if threaded else None
 
     def run(self, steps: int, gradients: Gradients, apply: Apply, rng: np.random.Generator) -> None:
-        """Steps are applied in order."""
         rngs, weights = rng.spawn(LANES), [*self._model.parameters()]
-        turns, abandoned = [Semaphore(lane == 0) for lane in range(LANES)], Event()
         for twin, own in zip(self._twins, rngs, strict=True):
             self._prepare(twin, int(own.integers(2**62)))
 
-        def take(step: int) -> None:
-            lane = step % LANES
-            found = gradients(step, rngs[lane], self._twins[lane])
-            turns[lane].acquire()
-            if not abandoned.is_set():
-                apply(step, found)
-                move_towards([*self._twins[lane].parameters()], weights)
-            turns[(lane + 1) % LANES].release()
-
-        def drive(own_steps: range) -> None:
+        def on_its_twin(step: int) -> list[Tensor]:
             torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
-            try:
-                for step in own_steps:
-                    if not abandoned.is_set():
-                        take(step)
-            except BaseException:
-                abandoned.set()
-                for turn in turns:
-                    turn.release()
-                raise
+            return gradients(step, rngs[step % LANES], self._twins[step % LANES])
 
-        if self._pool is None:
-            drive(range(steps))
-        else:
-            others = [self._pool.submit(drive, range(lane, steps, LANES)) for lane in range(1, LANES)]
-            drive(range(0, steps, LANES))
-            for other in others:
-                other.result()
+        for step, found in enumerate(ahead(on_its_twin, range(steps), self._threads)):
+            apply(step, found)
+            move_towards([*self._twins[step % LANES].parameters()], weights)
         move_towards([*self._model.buffers()], [*self._twins[0].buffers()])
 
     def _prepare(self, twin: Model, seed: int) -> None:

@@ -16,9 +16,11 @@ from ktray.data.dataset import Dataset
 from ktray.evaluation.cold_start import histories_for
 from ktray.evaluation.targets import targets
 from ktray.process_group import ProcessGroup
+from ktray.threads import ahead
 from ktray.training.losses import TrainingData
 
 SAMPLE = 2**17  # attempts of a large log, for a check within an epoch and for probes
+PIECES = 4
 
 
 class Answers(NamedTuple):
@@ -88,8 +90,9 @@ class RunData:
             return Answers(target[attempts.scored], predict(attempts)[attempts.scored])
 
         if sample or not self.valid.of_a_large_log:
-            return answers(*self._checked)
-        parts = self.valid.map(lambda part, _: answers(*self._to_score(part)))
+            parts = ahead(lambda own: answers(*own), self._checked, self.valid.threads)
+        else:
+            parts = self.valid.map(lambda part, _: answers(*self._to_score(part)))
         return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def tested(self, predict: Callable[[Attempts], np.ndarray]) -> np.ndarray:
@@ -107,8 +110,11 @@ class RunData:
         return self._training_data(self._everyone)
 
     @cached_property
-    def _checked(self) -> tuple[Attempts, np.ndarray]:
-        return self._to_score(self.valid.sample(SAMPLE).attempts())
+    def _checked(self) -> list[tuple[Attempts, np.ndarray]]:
+        """A large log's sample is in pieces that cores can share."""
+        sample = self.valid.sample(SAMPLE)
+        pieces = np.array_split(np.arange(len(sample.students)), PIECES if sample.of_a_large_log else 1)
+        return [self._to_score(sample[rows].attempts()) for rows in pieces]
 
     def _to_score(self, attempts: Attempts) -> tuple[Attempts, np.ndarray]:
         return self.summary.encoded(attempts), targets(attempts, self._settings)
