@@ -24,6 +24,7 @@ class Timed:
     seconds: float
     megabytes: float
     output: str
+    errors: str
 
 
 def timed(command, core=None):
@@ -40,7 +41,7 @@ def timed(command, core=None):
         out.seek(0), errors.seek(0)
         if status:
             raise RuntimeError(errors.read()[-2000:])
-        return Timed(started, seconds, usage.ru_maxrss / 1024, out.read())
+        return Timed(started, seconds, usage.ru_maxrss / 1024, out.read(), errors.read())
 
 
 def ktray_train(data, core, settings=None):
