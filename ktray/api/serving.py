@@ -135,7 +135,7 @@ def _answer_all(student: Student, history: Any) -> None:
 
 
 def save_picture(reading: Reading, student: str, path: str | Path) -> None:
-    from ktray.reporting.mastery import save_mastery_picture, shown_skills
+    from ktray.reporting.mastery import save_mastery_picture, shown_skills, shown_steps
 
     attempts = reading.attempts
     if student not in attempts.students:
@@ -151,7 +151,7 @@ def save_picture(reading: Reading, student: str, path: str | Path) -> None:
         path,
         student,
         [labels.get(name, name) for name in names],
-        reading.model.mastery_over_time(own, names),
+        reading.model.mastery_over_time(own, names, shown_steps(len(own))),
         [[column[skill] for skill in skills if skill in column] for skills in attempted],
         own.correct,
     )

@@ -27,7 +27,7 @@ def save_mastery_picture(
     attempted: list[list[int]],
     correct: np.ndarray,
 ) -> None:
-    """`mastery` is [attempts + 1, skills], from before the first attempt. `attempted` lists columns."""
+    """`mastery` is [steps, skills], at the `shown_steps`. `attempted` lists columns."""
     path = Path(path)
     kind = path.suffix.lower().lstrip(".")
     if kind not in KINDS:
@@ -40,7 +40,7 @@ def save_mastery_picture(
     with styled(kind, [title, *labels]):
         canvas = Figure((WIDTH, 1.7 + 0.24 * len(shown)))
         axes = canvas.subplots()
-        _draw_mastery(axes, mastery[:, shown], labels)
+        _draw_mastery(axes, mastery[:, shown], labels, len(attempted))
         _draw_answers(axes, shown, attempted, correct)
         axes.set_title(title)
         Storage(path.parent).write(path.name, encode(canvas, kind))
@@ -57,12 +57,15 @@ def shown_skills(attempted: Sequence[Sequence[int]], skills: int) -> list[int]:
     return [skill for skill in order if skill in kept]
 
 
-def _draw_mastery(axes: Axes, mastery: np.ndarray, labels: Sequence[str]) -> None:
-    steps = len(mastery)
-    columns = np.linspace(0, steps - 1, min(steps, MOST_COLUMNS)).round().astype(int)
-    extent = (-0.5, steps - 0.5, len(labels) - 0.5, -0.5)
+def shown_steps(attempts: int) -> np.ndarray:
+    """How many attempts have been made at each of the picture's columns."""
+    return np.linspace(0, attempts, min(attempts + 1, MOST_COLUMNS)).round().astype(int)
+
+
+def _draw_mastery(axes: Axes, mastery: np.ndarray, labels: Sequence[str], attempts: int) -> None:
+    extent = (-0.5, attempts + 0.5, len(labels) - 0.5, -0.5)
     image = axes.imshow(
-        mastery[columns].T,
+        mastery.T,
         cmap="RdYlBu",
         vmin=0,
         vmax=1,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ktray.data.logs.cells import to_numpy
 from ktray.errors import UserError
 from ktray.evaluation.targets import mean_probability, score_at
 from ktray.metrics import defined
@@ -14,7 +15,7 @@ from ktray.results.damage import Damaged
 from ktray.results.folder import PREDICTIONS, ResultFolder, parse_record, run_faults, run_path
 from ktray.results.model_card import CARD, ModelCard
 from ktray.results.schema import Configuration, RunRecord, Study
-from ktray.search.ranking import summary_table
+from ktray.search.ranking import summary_rows
 
 SCORES = ("auc", "acc", "rmse", "log_loss")
 COLUMNS = {"ensemble_runs": pa.int64()} | {f"ensemble_test_{name}": pa.float64() for name in SCORES}
@@ -61,8 +62,7 @@ def best_runs(folder: ResultFolder) -> list[RunRecord]:
     records = {run_id: run.record for run_id, run in stored.items() if run.record}
     if not (done := [record for record in records.values() if record.status == "done"]):
         raise UserError(f"{location} has no finished run yet")
-    summary = summary_table(study.model_copy(update={"configurations": list(kept.values())[::-1]}), records)
-    rows = summary.select(["config_id", "rank", "confirmed"]).to_pylist()
+    rows = summary_rows(study.model_copy(update={"configurations": list(kept.values())[::-1]}), records)
     winners = {row["config_id"] for row in rows if row["rank"] == 1} or {run.config_id for run in done}
     if len(winners) > 1:
         example = next(run for run in done if run.config_id in winners)
@@ -83,8 +83,8 @@ def ensemble_scores(folder: ResultFolder, runs: Sequence[RunRecord]) -> dict[str
         settings, paths = runs[0].settings, [run_path(run.run_id, PREDICTIONS) for run in runs]
         column = "knowledge_state" if settings.get("target") == "knowledge_state" else "correct"
         try:
-            target = folder.table(paths[0], [column])[column].to_numpy()
-            mean = mean_probability(folder.table(path, ["probability"])[0].to_numpy() for path in paths)
+            target = to_numpy(folder.table(paths[0], [column])[0])
+            mean = mean_probability(to_numpy(folder.table(path, ["probability"])[0]) for path in paths)
         except Damaged:
             return {}
         scores = score_at(target.astype(np.float32), mean, np.float32(settings.get("mastery_threshold", 0.5)))

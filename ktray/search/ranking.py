@@ -14,16 +14,20 @@ from ktray.results.tables import distinct_configurations, run_row, settings_tabl
 AVERAGED = [*Scores.model_fields, "epochs", "seconds"]
 
 
-def summary_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
+def summary_rows(study: Study, records: Mapping[str, RunRecord]) -> list[dict[str, Any]]:
     rows = [row for c in _with_usable_reruns(study, records) if (row := _summary_row(c, records))]
     _rank(rows, study.objectives)
     if any(row["confirmed"] for row in rows):
         _mark_fronts_by_stage(rows, study, records)
     rows.sort(key=lambda row: (row["rank"] is None, str(scored_answers(row)), row["rank"] or 0))
+    return rows
+
+
+def summary_table(study: Study, records: Mapping[str, RunRecord]) -> pa.Table:
     before = {"rank": pa.int64()} | dict.fromkeys(["config_id", "status", "variant", "data"], pa.string())
     after = {f"{name}_{kind}": pa.float64() for name in AVERAGED for kind in ("mean", "std")}
     return settings_table(
-        rows,
+        summary_rows(study, records),
         before,
         {"runs": pa.int64(), "parameters": pa.int64()}
         | after

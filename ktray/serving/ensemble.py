@@ -78,9 +78,12 @@ class Ensemble:
 
         return self._ask(log, questions, parts).reshape(students, count)
 
-    def mastery_over_time(self, log: Attempts, skills: list[str]) -> np.ndarray:
-        """[N + 1, skills] of the log's only student, from before their first attempt."""
-        seen, question = np.divmod(np.arange((len(log) + 1) * len(skills)), len(skills))
+    def mastery_over_time(
+        self, log: Attempts, skills: list[str], steps: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[steps, skills] of the log's only student, after so many attempts: by default, 0 to all."""
+        steps = np.arange(len(log) + 1) if steps is None else steps
+        seen, question = np.repeat(steps, len(skills)), np.tile(np.arange(len(skills)), len(steps))
         pairs = Pairs(np.zeros_like(seen), seen, question)
         return self.ask(log, on_skills(skills), pairs).reshape(-1, len(skills))
 
@@ -97,7 +100,7 @@ class Ensemble:
         log = self._completed(replace(log, skills=questions.skills, items=questions.items))
 
         def answers(member: Predictor) -> np.ndarray:
-            history, asked = (member.card.data.encoded(member.coded(own)) for own in (log, questions))
+            history, asked = member.coded(log), member.card.data.encoded(member.coded(questions))
             before = earlier(member, questions) if earlier else None
             each = (
                 member.ask(history, asked, pairs, self._waits(log, shown, pairs), before) for pairs in parts()

@@ -1,5 +1,6 @@
 """One run's model, asked about logs. It takes names as they are, and turns them into its own codes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -19,6 +20,8 @@ from ktray.models.base import Model
 from ktray.process_group import ProcessGroup
 from ktray.results.model_card import ModelCard
 from ktray.serving.questions import Pairs
+
+ATTEMPTS_AT_ONCE = 2**18  # What a model is given of each takes over a hundred bytes.
 
 
 class Predictor:
@@ -54,9 +57,9 @@ class Predictor:
 
     def probabilities(self, coded: Attempts) -> np.ndarray:
         """[N] for each attempt, from the attempts before it."""
-        return predict(self.network, self.card.data.encoded(coded), self.windowing, self._group)
+        pieces = self._pieces(coded, np.arange(len(coded.students)))
+        return np.concatenate([predict(self.network, own, self.windowing, self._group) for _, own in pieces])
 
-    @torch.inference_mode()
     def ask(
         self,
         log: Attempts,
@@ -67,9 +70,30 @@ class Predictor:
     ) -> np.ndarray:
         """[P] each pair's probability, if its question is shown `waits` [P] seconds after the last attempt.
 
-        The log and the questions are `encoded` and `coded`. Pairs with one window share a pass over it.
+        The log and the questions are `coded`, and the questions `encoded` too.
         With `earlier`, the log is one window, and that came before it.
         """
+        if len(log.students) == 1:  # A live student's every question comes this way.
+            return self._ask(self.card.data.encoded(log), questions, pairs, waits, earlier)
+        result, order = np.empty(len(pairs), np.float32), np.argsort(pairs.student, kind="stable")
+        student = pairs.student[order]
+        for students, piece in self._pieces(log, np.flatnonzero(np.bincount(student))):
+            rows = order[student.searchsorted(students[0]) : student.searchsorted(students[-1], "right")]
+            own = Pairs(students.searchsorted(pairs.student[rows]), pairs.seen[rows], pairs.question[rows])
+            result[rows] = self._ask(piece, questions, own, waits[rows], earlier)
+        return result
+
+    def _pieces(self, coded: Attempts, students: np.ndarray) -> Iterator[tuple[np.ndarray, Attempts]]:
+        """A few of these students at a time, with their `encoded` histories."""
+        piece = np.cumsum(coded.lengths[students]) // ATTEMPTS_AT_ONCE
+        for some in np.split(students, np.flatnonzero(np.diff(piece)) + 1):
+            yield some, self.card.data.encoded(coded.of_students(some))
+
+    @torch.inference_mode()
+    def _ask(
+        self, log: Attempts, questions: Attempts, pairs: Pairs, waits: np.ndarray, earlier: Earlier | None
+    ) -> np.ndarray:
+        """Pairs with one window share a pass over it."""
         first = self.windowing.first_seen(pairs.seen)
         seen = pairs.seen - first
         start = np.where(seen > 0, log.offsets[pairs.student] + first, 0)

@@ -78,7 +78,9 @@ class Running(_Sums):
     ) -> Earlier:
         """With only what the questions are about. The window begins `gap` seconds later."""
         skills, items = member.codes(questions.skills, questions.items)
-        asked = [np.setdiff1d(own, 0) for own in (questions.skill_sets[questions.skill_set], questions.item)]
+        asked = [
+            np.unique(own[own > 0]) for own in (questions.skill_sets[questions.skill_set], questions.item)
+        ]
         topics = np.append(skill_topics(skills[asked[0]]), item_topics(items[asked[1]])).tolist()
         totals = [self.skills.get(questions.skills[code - 1]) for code in asked[0]]
         totals += [self.items.get(questions.items[code - 1]) for code in asked[1]]

@@ -68,9 +68,11 @@ class Student:
     ) -> float:
         """That the next answer is right. Of `time` and `features`, it uses only what is known before it."""
         seen = self._seen()
-        log = self._log([*seen, self._attempt(skills, False, item, time, features)[0]])
-        last = np.array([len(seen)])
-        return float(self._model.ask(log, log, Pairs(np.array([0]), last, last), self._earlier)[0])
+        log = self._log(seen) if seen else None
+        now = log.time.values[-1] if log and log.time else 0.0
+        question = self._log([self._attempt(skills, False, item, time, features)[0]], now)
+        pairs = Pairs(*np.array([[0], [len(seen)], [0]]))
+        return float(self._model.ask(log or question, question, pairs, self._earlier)[0])
 
     def mastery(self) -> dict[str, float]:
         """Of every skill that the model or this student has met."""
@@ -214,7 +216,7 @@ class Student:
         """What the next prediction sees."""
         return list(self._recent)[len(self._recent) - self.attempts + self._first_seen(self.attempts) :]
 
-    def _log(self, answers: list[Answer]) -> Attempts:
+    def _log(self, answers: list[Answer], since: float = 0.0) -> Attempts:
         log = named_attempts(*zip(*((own.skills, own.item, own.correct) for own in answers), strict=True))
         features = {}
         for name, summary in self._data.features.items():
@@ -225,7 +227,7 @@ class Student:
                 if summary.categories is None
                 else Feature(np.arange(1, len(values) + 1), [str(value or "") for value in values])
             )
-        time = Feature(np.cumsum(list(map(self._gap, answers)))) if self._data.has_times else None
+        time = Feature(since + np.cumsum(list(map(self._gap, answers)))) if self._data.has_times else None
         return replace(log, time=time, features=features)
 
 

@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ktray.data.logs.cells import to_numpy
+
 
 def encoded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """Values, and each row's index into them. A gap comes after them all."""
     whole = pc.dictionary_encode(column).combine_chunks()
-    names = whole.dictionary.to_pylist()
-    return names, whole.indices.cast(pa.int32()).fill_null(len(names)).to_numpy()
+    gap = pc.count(whole.dictionary).cast(pa.int32())  # A Python number would make Arrow import pandas.
+    return whole.dictionary.to_pylist(), to_numpy(whole.indices.cast(pa.int32()).fill_null(gap))
 
 
 def changes(values: np.ndarray) -> np.ndarray:

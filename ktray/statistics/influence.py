@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ktray.data.attempts import count_within
+from ktray.data.logs.cells import to_numpy
 from ktray.results.folder import PREDICTIONS, ResultFolder, run_path
 from ktray.results.schema import RunRecord
 from ktray.statistics.columns import changes, encoded
@@ -81,7 +82,7 @@ def read_in_order(
     """The sorted students, each answer's index into them, and `position` with any of these columns."""
     table = folder.table(run_path(run.run_id, PREDICTIONS), ["student", "position", *names], coded=True)
     known, code = encoded(table["student"])
-    columns = {name: table[name].to_numpy() for name in table.column_names if name != "student"}
+    columns = {name: to_numpy(table[name]) for name in table.column_names if name != "student"}
     del table
     # A student's answers are stored together, so it is enough to sort stretches of them.
     position = columns["position"]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktray.data.attempts import in_natural_order
+from ktray.data.logs.cells import to_numpy
 from ktray.errors import UserError
 from ktray.results.damage import Damaged
 from ktray.results.folder import ResultFolder, parse_record, run_path
@@ -141,7 +142,7 @@ class Histories:
 def _skill_pairs(skills: pa.ChunkedArray, first_row: int = 0) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The skills' names, then a code and a row for every skill of every attempt."""
     names, code = encoded(pc.list_flatten(skills))
-    counts = pc.list_value_length(skills).to_numpy()
+    counts = to_numpy(pc.list_value_length(skills))
     return names, _narrow(code), np.repeat(first_row + np.arange(len(counts)), counts)
 
 

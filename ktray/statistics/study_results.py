@@ -12,7 +12,7 @@ from ktray.results.names import label_parts, value_text, variant_name
 from ktray.results.schema import Configuration, RunRecord, Study, Value
 from ktray.results.scores import BUDGET, scored_answers
 from ktray.results.tables import read_records
-from ktray.search.ranking import summary_table
+from ktray.search.ranking import summary_rows
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -175,7 +175,7 @@ class StudyResults:
     def read(cls, folder: ResultFolder) -> Self:
         study = folder.study()
         records = read_records(folder, study)
-        summary = {row["config_id"]: row for row in summary_table(study, records).to_pylist()}
+        summary = {row["config_id"]: row for row in summary_rows(study, records)}
         groups: dict[tuple, list[Entry]] = {}
         for configuration in study.configurations:
             run_ids = (*configuration.run_ids, *configuration.confirm_run_ids)

@@ -5,7 +5,7 @@ import pytest
 from matplotlib import font_manager
 
 from ktray.errors import UserError
-from ktray.reporting.mastery import MOST_SKILLS, save_mastery_picture, shown_skills
+from ktray.reporting.mastery import MOST_SKILLS, save_mastery_picture, shown_skills, shown_steps
 from tests.made_up import AWKWARD
 
 
@@ -13,7 +13,9 @@ def save(path, labels, attempts):
     rng = np.random.default_rng(0)
     attempted = rng.integers(len(labels), size=(attempts, 1)).tolist()
     mastery = rng.random((attempts + 1, len(labels)))
-    save_mastery_picture(path, "$ann$\x07", labels, mastery, attempted, rng.random(attempts) < 0.6)
+    save_mastery_picture(
+        path, "$ann$\x07", labels, mastery[shown_steps(attempts)], attempted, rng.random(attempts) < 0.6
+    )
     return path
 
 

@@ -143,3 +143,15 @@ def test_items_reach_a_model_through_no_part_that_is_off(tmp_path, off):
     """Untrained, the items' own difficulties are all 0."""
     blind = trained(FEATURES | off, LOG, tmp_path)
     assert blind.predict(OWN).probability.equals(blind.predict(OWN.assign(item="i1")).probability)
+
+
+def test_a_log_is_predicted_the_same_a_few_students_at_a_time(model, monkeypatch):
+    candidates = LOG[["student", "skills", "time"]].sample(40, random_state=0)
+
+    def answers():
+        tables = model.predict(LOG), model.predict(LOG, candidates), model.mastery(LOG)
+        return np.concatenate([table.get("probability", table.get("mastery")) for table in tables])
+
+    at_once = answers()
+    monkeypatch.setattr("ktray.serving.predictor.ATTEMPTS_AT_ONCE", 250)
+    np.testing.assert_allclose(answers(), at_once, atol=2e-6)

@@ -1,12 +1,15 @@
 """Slices of real runs, against scikit-learn on the user's own log."""
 
+import io
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import log_loss, roc_auc_score
@@ -15,6 +18,7 @@ import ktray
 from ktray import metrics
 from ktray.api.sweeps import prepare, train_plan
 from ktray.errors import UserError
+from ktray.results.folder import ResultFolder
 from ktray.statistics.influence import Predictions
 from ktray.statistics.slices_scores import in_stretches, measure, pooled
 from tests.made_up import MadeUp, grid, sigmoid
@@ -237,3 +241,28 @@ def test_one_outcome_class_is_not_judged_and_a_perfect_auc_is_not_certain():
     (run,) = drawn(rng, np.full(20, 5))
     run.probability[:] = 0.1 + 0.8 * run.target
     assert (perfect := scores_of([run])).auc == perfect.high == 1 and 0.5 < perfect.low < 0.99
+
+
+def test_pieces_row_groups_and_the_order_of_stored_rows_change_nothing(study, tmp_path, monkeypatch):
+    expected, folder = ktray.slices(study[0]), shutil.copytree(study[0], tmp_path / "copy")
+    for path in folder.glob("runs/*/predictions.parquet"):
+        table, stored = pq.read_table(path), ResultFolder.at(folder)
+        shuffled = table.take(np.random.default_rng(0).permutation(len(table)))
+        pq.write_table(shuffled, content := io.BytesIO(), row_group_size=100)
+        stored.amend_run(stored.run(path.parent.name), {path.name: content.getvalue()})
+    for path in folder.glob("data/*.parquet"):
+        pq.write_table(pq.read_table(path), path, row_group_size=77)
+    monkeypatch.setattr("ktray.statistics.influence.PIECE", 50)
+    monkeypatch.setattr("ktray.statistics.slices_by.PIECE", 100)
+    pd.testing.assert_frame_equal(ktray.slices(folder), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("levels", [1, 4, 1000])
+def test_ties_count_half_across_pieces(levels, monkeypatch):
+    monkeypatch.setattr("ktray.statistics.influence.PIECE", 16)
+    (run,) = drawn(np.random.default_rng(levels), np.full(30, 10))
+    p = np.round(run.probability * levels) / levels
+    p[::2][p[::2] == 0] = -0.0
+    assert scores_of([replace(run, probability=p)]).auc == pytest.approx(
+        roc_auc_score(run.target, p), abs=1e-12
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ktray import metrics
+from ktray.data.logs.cells import to_numpy
 from ktray.reporting.plots.figure import FAINT, GREY, Figure, Panel, Scale, Series, banded
 from ktray.reporting.plots.key import Key, model_of, names
 from ktray.results.folder import SKILLS, run_path
@@ -34,9 +35,9 @@ class Probes:
     @classmethod
     def of(cls, entry: Entry) -> "Probes":
         table = entry.folder.table(run_path(entry.done[0].run_id, SKILLS), ["label", "ndcg", "probe"])
-        curves = table["probe"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+        curves = to_numpy(table["probe"].combine_chunks().flatten()).reshape(len(table), -1)
         labels = [f"skill {label}" if label.isdecimal() else label for label in table["label"].to_pylist()]
-        return cls(labels, table["ndcg"].to_numpy(), curves)
+        return cls(labels, to_numpy(table["ndcg"]), curves)
 
     def worst(self, count: int) -> np.ndarray:
         return np.argsort(self.ndcg, kind="stable")[:count]
@@ -130,9 +131,7 @@ def with_and_without_pretraining(group: Group, entries: Sequence[Entry]) -> Iter
 
 def ndcg_distribution(group: Group, entries: Sequence[Entry]) -> Figure:
     scores = [
-        np.concatenate(
-            [e.folder.table(run_path(r.run_id, SKILLS), ["ndcg"])["ndcg"].to_numpy() for r in e.done]
-        )
+        np.concatenate([to_numpy(e.folder.table(run_path(r.run_id, SKILLS), ["ndcg"])[0]) for r in e.done])
         for e in entries
     ]
     edges = np.linspace(min(0.6, *(own.min() for own in scores)), 1, 21)
