@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ktray.data.attempts import Attempts, offsets_of
 from ktray.data.ease import EXPECTED
+from ktray.data.sorting import entries_between
 
 LATEST = 6  # attempts on a topic that are kept one by one
 
@@ -88,19 +89,24 @@ class Earlier:
             own.index_select(0, window) for own in (self.start, self.length, self.attempts)
         )
         lowest = ledger.topics * start + topics.clamp(max=ledger.topics - 1) * length
-        first, end = torch.searchsorted(ledger.keys, torch.stack([lowest, lowest + attempts]))
+        first, end = entries_between(ledger.keys, lowest, lowest + attempts)
         entry = end + later.count - torch.arange(1, LATEST + 1, device=topics.device)[:, None]
         is_real = (entry >= first) & (entry < end)
         entry, times = entry * is_real, later.times
         if times is not None and ledger.times is not None:
             timed = slice(len(times))
-            times = times + (ledger.times.take(entry[timed]) - self.origin.take(window)) * is_real[timed]
+            times = times + (_at(ledger.times, entry[timed]) - _at(self.origin, window)) * is_real[timed]
         return Tally(
-            later.count + (ledger.count.take(end) - ledger.count.take(first)),
-            later.right + (ledger.right.take(end) - ledger.right.take(first)),
-            later.marks + ledger.marks.take(entry) * is_real,
+            later.count + (_at(ledger.count, end) - _at(ledger.count, first)),
+            later.right + (_at(ledger.right, end) - _at(ledger.right, first)),
+            later.marks + _at(ledger.marks, entry) * is_real,
             None if ledger.times is None else times,
         )
+
+
+def _at(values: Tensor, index: Tensor) -> Tensor:
+    """As `take`, which is slower."""
+    return values.index_select(0, index.flatten()).view_as(index)
 
 
 class _LogLedger:

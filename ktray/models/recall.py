@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ktray.data.batches import Batch
+from ktray.data.sorting import entries_between, sort_order
 from ktray.models.skill_list import SkillList
 
 
@@ -30,7 +31,8 @@ class Recall:
             listed = self.asked
         else:
             listed, step = SkillList(batch.items[..., None] if of_items else batch.skills), step[:-1]
-        self._keys, order = self._keys_of(listed, step).sort()
+        keys = self._keys_of(listed, step)
+        self._keys = keys.index_select(0, order := sort_order(keys))
         self.group = self._keys >> self._step_bits  # [E] the same for one history's entries on one skill
         self._place = listed.each(self._row * (steps + 1) + step).index_select(0, order)
         if batch.stepwise:
@@ -39,7 +41,8 @@ class Recall:
                 for own in (self.group, self._keys)
             )
         else:
-            self.first, self.end = self._entry_at(torch.zeros_like(batch.seen)), self._entry_at(batch.seen)
+            ends = (self._keys_of(self.asked, own) for own in (torch.zeros_like(batch.seen), batch.seen))
+            self.first, self.end = entries_between(self._keys, *ends)
         self.correct = self.of_attempts(batch.correct)
 
     @property
@@ -65,7 +68,9 @@ class Recall:
     def since(self, step: Tensor) -> Self:
         """With only the attempts from each question's `step` [B, A] on."""
         recent = copy(self)
-        recent.first = self._entry_at(step).clamp(self.first, self.end)
+        recent.first = torch.searchsorted(self._keys, self._keys_of(self.asked, step)).clamp(
+            self.first, self.end
+        )
         return recent
 
     def latest(self, values: Tensor, count: int) -> Tensor:
@@ -82,10 +87,6 @@ class Recall:
         return listed.codes * (self._rows << self._step_bits) + listed.each(
             (self._row << self._step_bits) + step
         )
-
-    def _entry_at(self, step: Tensor) -> Tensor:
-        """[Q] the asked skill's first entry at or after `step` [B, A]."""
-        return torch.searchsorted(self._keys, self._keys_of(self.asked, step))
 
 
 def run_starts(values: Tensor) -> Tensor:
