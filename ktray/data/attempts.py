@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -136,7 +136,8 @@ class Attempts:
         """Of the content, so it is the same however and wherever the log was saved."""
         digest = hashlib.sha256(json.dumps([self.students, self.skills, self.items]).encode())
         for array in (self.offsets, self.skill_sets, self.skill_set, self.item, self.correct):
-            digest.update(np.ascontiguousarray(array, "<i4").data)
+            for piece in in_pieces(array):
+                digest.update(np.ascontiguousarray(piece, "<i4").data)
         return digest.hexdigest()
 
     @cached_property
@@ -146,8 +147,9 @@ class Attempts:
         for name, feature in inputs:
             if feature is not None:
                 digest.update(json.dumps([name, feature.before, feature.categories]).encode())
-                gaps = np.isnan(feature.values)  # NaN has many bit patterns.
-                digest.update(np.ascontiguousarray(np.where(gaps, np.inf, feature.values), "<f8").data)
+                for piece in in_pieces(feature.values):
+                    gaps = np.isnan(piece)  # NaN has many bit patterns.
+                    digest.update(np.ascontiguousarray(np.where(gaps, np.inf, piece), "<f8").data)
         return digest.hexdigest() if self.time is not None or self.features else ""
 
     def regrouped(self, students: list[str], student: np.ndarray) -> Self:
@@ -217,6 +219,11 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
     """9 before 10, and numbers before words."""
     names = sorted(names)
     return sorted(filter(str.isdecimal, names), key=len) + [name for name in names if not name.isdecimal()]
+
+
+def in_pieces(values: np.ndarray, rows: int = 2**16) -> Iterator[np.ndarray]:
+    """So that no step needs a copy of them all."""
+    return (values[start : start + rows] for start in range(0, len(values), rows))
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

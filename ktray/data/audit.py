@@ -33,13 +33,22 @@ class _Neighbours:
         attempts = log.attempts
         self.same_student = np.ones(len(attempts) - 1, bool)
         self.same_student[attempts.offsets[1:-1] - 1] = False
-        self.same_skills = self._same(attempts.skill_set)
-        self.same_item = self._same(attempts.item)
         self.same_answer = self._same(attempts.correct)
-        self.identical = self.same_skills & self.same_item & self.same_answer
+        self._attempts = attempts
+
+    # These are made when they are needed, since each takes as much memory as the answers.
+
+    def same_skills(self) -> np.ndarray:
+        return self._same(self._attempts.skill_set)
+
+    def same_item(self) -> np.ndarray:
+        return self._same(self._attempts.item)
+
+    def identical(self) -> np.ndarray:
+        return self.same_item() & self.same_skills() & self.same_answer
 
     def _same(self, values: np.ndarray) -> np.ndarray:
-        return self.same_student & (values[1:] == values[:-1])
+        return (values[1:] == values[:-1]) & self.same_student
 
     def agreement(self, pairs: np.ndarray) -> tuple[float, int]:
         """The share of these pairs with the same answer, and their number."""
@@ -73,9 +82,8 @@ def audit(log: Log) -> list[Finding]:
 
 def _copied_answers(log: Log, near: _Neighbours) -> Iterator[Finding]:
     """An item with several skills, written as a row for each, gives its own answer away."""
-    changed = near.same_student & ~near.same_skills
     if log.attempts.items:
-        share, count = near.agreement(changed & near.same_item & (log.attempts.item[1:] > 0))
+        share, count = near.agreement(near.same_item() & ~near.same_skills() & (log.attempts.item[1:] > 0))
         if share >= 0.95 and count >= max(5, 0.005 * len(log.attempts)):
             yield Finding(
                 "copied_answers",
@@ -85,6 +93,7 @@ def _copied_answers(log: Log, near: _Neighbours) -> Iterator[Finding]:
                 True,
             )
         return
+    changed = near.same_student & ~near.same_skills()
     if sign := _more_across_skills(log, near, changed) or _bound_skills(log, near, changed):
         yield Finding(
             "copied_answers",
@@ -95,8 +104,10 @@ def _copied_answers(log: Log, near: _Neighbours) -> Iterator[Finding]:
 
 
 def _more_across_skills(log: Log, near: _Neighbours, changed: np.ndarray) -> str | None:
+    same_skills = near.same_student & ~changed
+
     def is_more(among: np.ndarray | bool, margin: float, errors: float) -> bool:
-        (one, changes), (other, stays) = (near.agreement(own & among) for own in (changed, near.same_skills))
+        (one, changes), (other, stays) = (near.agreement(own & among) for own in (changed, same_skills))
         both = (one * changes + other * stays) / max(changes + stays, 1)
         return min(changes, stays) >= 10 and (
             one - other > margin + errors * (both * (1 - both) * (1 / changes + 1 / stays)) ** 0.5
@@ -108,7 +119,7 @@ def _more_across_skills(log: Log, near: _Neighbours, changed: np.ndarray) -> str
         return None
     return (
         "An answer matches the one before it more often after a change of skill "
-        f"({near.agreement(changed)[0]:.2f}) than within a skill ({near.agreement(near.same_skills)[0]:.2f})"
+        f"({near.agreement(changed)[0]:.2f}) than within a skill ({near.agreement(same_skills)[0]:.2f})"
     )
 
 
@@ -135,10 +146,10 @@ def _bound_skills(log: Log, near: _Neighbours, changed: np.ndarray) -> str | Non
 
 def _long_runs(log: Log, near: _Neighbours) -> Iterator[Finding]:
     # After these steps an entry is true if 19 in a row are, which is rare and so cheap to work with.
-    starts = near.identical
+    starts = near.identical()
     for shift in (1, 2, 4, 8, 3):
         starts = starts[:-shift] & starts[shift:]
-    runs = np.count_nonzero(np.diff(starts, prepend=False) & starts)
+    runs = np.count_nonzero(starts[1:] > starts[:-1]) + np.count_nonzero(starts[:1])
     share = (np.count_nonzero(starts) + 19 * runs) / len(log.attempts)
     # With one skill, or hardly any mistakes, long runs are to be expected.
     if share >= 0.02 and len(log.attempts.skills) > 1 and log.attempts.correct.mean() < 0.95:
@@ -153,10 +164,10 @@ def _long_runs(log: Log, near: _Neighbours) -> Iterator[Finding]:
 def _same_moment(log: Log, near: _Neighbours) -> Iterator[Finding]:
     if log.tied is None:
         return
-    tied = log.tied[1:] & near.same_student
-    copies = int(np.count_nonzero(tied & near.identical))
+    ties = np.count_nonzero(log.tied[1:] & near.same_student)
+    copies = int(np.count_nonzero(near.identical() & log.tied[1:]))
     # Where different attempts often share a time, it is too coarse to tell a copy from a second try.
-    if copies and np.count_nonzero(tied) - copies <= 0.1 * (np.count_nonzero(near.same_student) - copies):
+    if copies and ties - copies <= 0.1 * (np.count_nonzero(near.same_student) - copies):
         yield Finding(
             "duplicated_rows",
             f"{copies:,} attempts equal the one before them, time and all. With no attempt id they count as "
@@ -173,8 +184,8 @@ def _outcomes(log: Log, near: _Neighbours) -> Iterator[Finding]:
             "one_outcome", f"Every attempt is {outcome}, so no model can be trained or scored", True
         )
         return
-    turns = near.same_student & ~near.same_answer
-    count, upward = np.count_nonzero(turns), np.count_nonzero(turns & (correct[1:] == 1))
+    turns = ~near.same_answer & near.same_student
+    count, upward = np.count_nonzero(turns), np.count_nonzero((correct[1:] == 1) & turns)
     if count >= 20 and upward in (0, count):
         yield Finding(
             "sorted_by_outcome",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ktray.data.attempts import Attempts
+from ktray.data.attempts import Attempts, in_pieces
 from ktray.data.histories import Histories
 from ktray.data.source import how_to_set
 from ktray.errors import UserError
@@ -65,8 +65,11 @@ class Dataset:
     def checksum(self) -> str:
         """Of the answers and their split. Runs that share it can be compared."""
         roles = self.role if self.by_time else self.role[self.attempts.offsets[:-1]]
-        content = self.attempts.checksum.encode() + roles.astype("<i4").tobytes() + b"time" * self.by_time
-        return hashlib.sha256(content).hexdigest()
+        digest = hashlib.sha256(self.attempts.checksum.encode())
+        for piece in in_pieces(roles):
+            digest.update(piece.astype("<i4").data)
+        digest.update(b"time" * self.by_time)
+        return digest.hexdigest()
 
     @property
     def is_large(self) -> bool:

@@ -20,33 +20,14 @@ from ktray.data.logs.rows import Choices, Counts, Log
 
 # No file can make an object of any other class.
 _CLASSES = {own.__name__: own for own in (Attempts, Choices, Column, Counts, Dataset, Feature, Finding, Log)}
+_CONTAINERS: dict[str, Callable] = {"list": list, "tuple": tuple, "dict": dict}
 _PLAIN = {str, int, float, bool, type(None)}
 
 
 def packed(value: Any, title: str, shared: object = None) -> pa.RecordBatch:
     """With whatever its objects have computed so far, such as checksums. `shared` is left out."""
     arrays: list[np.ndarray] = []
-
-    def described(own: Any) -> Any:
-        if own is None or isinstance(own, str | int | float):
-            return own
-        if own is shared:
-            return ["shared", None]
-        if isinstance(own, np.generic):
-            return own.item()
-        if isinstance(own, np.ndarray):
-            arrays.append(own)
-            return ["array", [len(arrays), own.dtype.str, own.shape]]
-        if isinstance(own, list) and set(map(type, own)) <= _PLAIN:  # It may name a million students.
-            return ["plain", own]
-        if isinstance(own, list | tuple):
-            return ["list" if isinstance(own, list) else "tuple", list(map(described, own))]
-        if isinstance(own, dict):
-            return ["dict", [list(map(described, pair)) for pair in own.items()]]
-        assert _CLASSES.get(type(own).__name__) is type(own), f"can't store a {type(own).__name__}"
-        return [type(own).__name__, described(vars(own))]
-
-    description = np.frombuffer(json.dumps(described(value)).encode(), np.uint8)
+    description = np.frombuffer(json.dumps(_described(value, arrays, shared)).encode(), np.uint8)
     columns = list(map(_one_cell, [description, *arrays]))
     return pa.RecordBatch.from_arrays(columns, list(map(str, range(len(columns)))), metadata={"title": title})
 
@@ -56,28 +37,46 @@ def mapped(path: Path, shared: Callable[[], object]) -> Any:
     with pa.memory_map(str(path)) as file:
         batch = pa.ipc.open_file(file).get_batch(0)
     buffers = [column.values.buffers()[1] for column in batch.columns]
+    return _built(json.loads(buffers[0][: len(batch.column(0).values)].to_pybytes()), buffers, shared)
 
-    def built(own: Any) -> Any:
-        match own:
-            case ["shared", _]:
-                return shared()
-            case ["array", [column, dtype, shape]]:
-                array = np.frombuffer(buffers[column], dtype, np.prod(shape, dtype=int)).reshape(shape)
-                array.flags.writeable = False
-                return array
-            case ["plain", values]:
-                return values
-            case ["list" | "tuple" as kind, values]:
-                return (list if kind == "list" else tuple)(map(built, values))
-            case ["dict", pairs]:
-                return {built(key): built(value) for key, value in pairs}
-            case [name, attributes]:
-                made = object.__new__(_CLASSES[name])
-                vars(made).update(built(attributes))
-                return made
-        return own
 
-    return built(json.loads(buffers[0].to_pybytes()[: len(batch.column(0).values)]))
+def _described(value: Any, arrays: list[np.ndarray], shared: object) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if value is shared:
+        return ["shared", None]
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return ["array", [len(arrays), value.dtype.str, value.shape]]
+    if isinstance(value, list) and set(map(type, value)) <= _PLAIN:  # It may name a million students.
+        return ["plain", value]
+    if isinstance(value, list | tuple):
+        return [type(value).__name__, [_described(own, arrays, shared) for own in value]]
+    if isinstance(value, dict):
+        return ["dict", [_described(pair, arrays, shared) for pair in value.items()]]
+    assert _CLASSES.get(type(value).__name__) is type(value), f"can't store a {type(value).__name__}"
+    return [type(value).__name__, _described(vars(value), arrays, shared)]
+
+
+def _built(described: Any, buffers: list[pa.Buffer], shared: Callable[[], object]) -> Any:
+    match described:
+        case ["shared", _]:
+            return shared()
+        case ["array", [column, dtype, shape]]:
+            array = np.frombuffer(buffers[column], dtype, np.prod(shape, dtype=int)).reshape(shape)
+            array.flags.writeable = False
+            return array
+        case ["plain", values]:
+            return values
+        case ["list" | "tuple" | "dict" as kind, values]:
+            return _CONTAINERS[kind](_built(own, buffers, shared) for own in values)
+        case [name, attributes]:
+            made = object.__new__(_CLASSES[name])
+            vars(made).update(_built(attributes, buffers, shared))
+            return made
+    return described
 
 
 def title_of(path: Path) -> str:

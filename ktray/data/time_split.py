@@ -7,6 +7,7 @@ import numpy as np
 
 from ktray.data.attempts import Attempts, concatenate, count_within
 from ktray.data.dataset import ALWAYS_TRAIN, TEST, Dataset
+from ktray.data.logs.arrays import count_codes, filled, take
 from ktray.data.logs.cells import shown
 from ktray.data.source import DataSource
 from ktray.errors import UserError
@@ -38,36 +39,54 @@ def split_by_time(
         )
     else:
         moments = np.arange(len(attempts)) if clock is None else clock
-        stage = _stretches(moments, np.array([1 - source.test_share]))
-    stages = np.flatnonzero(np.bincount(stage))
+        stage = _staged(moments, _cuts(moments.copy(), np.array([1 - source.test_share])))
+    stages = _occurring(stage)
     if len(stages) == 2:
         stage = _with_folds(attempts, stage == stages[0], clock, source.folds)
-        stages = np.flatnonzero(np.bincount(stage))
+        stages = _occurring(stage)
     if len(stages) < 3:
         raise UserError(
             f"{name} has too few different times: training, validation and test each need their own"
         )
     roles = np.zeros(_LAST + 1, np.int8)
     roles[stages] = [ALWAYS_TRAIN, *range(len(stages) - 2, 0, -1), TEST]
-    return Dataset(name, attempts, roles[stage], warnings, by_time=True)
+    return Dataset(name, attempts, take(roles, stage), warnings, by_time=True)
 
 
-def _stretches(moments: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """[n] stages, cut as near these shares as can be while equal moments stay together."""
-    values, counts = np.unique(moments, return_counts=True)
-    if len(values) == 1:
-        return np.zeros(len(moments), np.int8)
-    before = np.cumsum(counts[:-1]) / len(moments)  # the share that precedes each of values[1:]
-    nearest = np.searchsorted((before[1:] + before[:-1]) / 2, shares)
-    return np.searchsorted(np.unique(values[1:][nearest]), moments, "right").astype(np.int8)
+def _occurring(stage: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(count_codes(stage, _LAST + 1))
+
+
+def _cuts(moments: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The moments that start a stretch: as near these shares as can be, while equal moments stay together.
+
+    It sorts `moments` in place.
+    """
+    moments.sort()
+    count, cuts = len(moments), []
+    for share in shares:
+        # Around the share, the places at which the moment changes.
+        near = moments[np.clip(int(share * count) + np.arange(-1, 2), 0, count - 1)]
+        starts = np.unique([np.searchsorted(moments, near, side) for side in ("left", "right")])
+        if len(starts := starts[(starts > 0) & (starts < count)]):
+            before = starts / count
+            cuts.append(moments[starts[np.searchsorted((before[1:] + before[:-1]) / 2, share)]])
+    return np.unique(cuts)
+
+
+def _staged(moments: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return filled(len(moments), np.int8, lambda at: np.searchsorted(cuts, moments[at], "right"))
 
 
 def _with_folds(attempts: Attempts, past: np.ndarray, clock: np.ndarray | None, folds: int) -> np.ndarray:
     """[N] stages. With no times, each history's own past is cut."""
-    student = attempts.student[past]
-    moments = attempts.position[past] / np.bincount(student)[student] if clock is None else clock[past]
-    stage = np.full(len(attempts), _LAST, np.int8)
-    stage[past] = _stretches(moments, np.linspace(1 - VALIDATED_SHARE, 1, folds, endpoint=False))
+    if clock is None:
+        student = attempts.student
+        clock = (
+            attempts.position / np.bincount(student[past], minlength=len(attempts.students)).clip(1)[student]
+        )
+    stage = _staged(clock, _cuts(clock[past], np.linspace(1 - VALIDATED_SHARE, 1, folds, endpoint=False)))
+    stage[~past] = _LAST
     return stage
 
 
@@ -164,7 +183,7 @@ def _are_equal(attempts: Attempts, starts: np.ndarray, others: np.ndarray, lengt
 def _check_own(name: str, attempts: Attempts, stage: np.ndarray, clock: np.ndarray | None) -> tuple[str, ...]:
     """The user's split may cut each history at a time of its own, but each cut must be one in time."""
     first_stage, later = np.repeat(stage[attempts.offsets[:-1]], attempts.lengths), None
-    for own in np.flatnonzero(np.bincount(stage))[1:]:
+    for own in _occurring(stage)[1:]:
         later = None if clock is None else int((clock[stage < own] > clock[stage == own].min()).sum())
         if later != 0 and not (first_stage[stage == own] < own).any():
             raise UserError(

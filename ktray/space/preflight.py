@@ -3,13 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ktray.config.own_prior import check_held_out
 from ktray.config.spec import RunConfig, RunSpec
 from ktray.data.attempts import Attempts
 from ktray.data.dataset import Dataset
-from ktray.data.histories import Histories
+from ktray.data.histories import PART, Histories
 from ktray.errors import UserError, suggest
-from ktray.evaluation.cold_start import split_for
+from ktray.evaluation.cold_start import histories_for
 from ktray.models.marks import NamesNumbers
 from ktray.models.own.trust import trust
 from ktray.models.table import settings_class
@@ -27,25 +29,21 @@ class Preflight:
     def check(self, spec: RunSpec, dataset: Dataset) -> None:
         settings, code = spec.config.settings(), spec.config.model_code
         if self._is_new(dataset.checksum, spec.fold, settings.cold_start):
-            train = split_for(dataset, spec.fold, spec.seed, settings.cold_start).train
+            histories = _training(spec, dataset)
             if dataset.attempts.lengths.max() < 2:
                 raise UserError(
                     f"no student in {dataset.name} has a second attempt, so there is nothing to score"
                 )
             # A few learners may well get everything right; that is part of a cold start.
-            if (
-                settings.cold_start.learners is None
-                and len(train)
-                and train.correct.min() == train.correct.max()
-            ):
-                outcome = "correct" if train.correct[0] else "wrong"
+            if settings.cold_start.learners is None and len(outcomes := _outcomes(histories)) == 1:
+                outcome = "correct" if outcomes == {1} else "wrong"
                 raise UserError(f"can't train on {dataset.name}: every training attempt is {outcome}")
         if isinstance(prior := spec.config.prior, Attempts) and self._is_new(
             prior.checksum, dataset.checksum
         ):
             check_held_out(prior, dataset)
         if code is not None and self._is_new(code, repr(settings.model), dataset.key):
-            train = split_for(dataset, spec.fold, spec.seed, settings.cold_start).train
+            train = _training(spec, dataset).sample(PART).attempts()
             summary = settings.summary_of(Histories.of(train.recoded(*train.used())))
             import_module("ktray.models.contract").check_model(settings.model, code, summary)
             trust(code)
@@ -54,6 +52,20 @@ class Preflight:
         is_new = key not in self._passed
         self._passed.add(key)
         return is_new
+
+
+def _training(spec: RunSpec, dataset: Dataset) -> Histories:
+    return histories_for(dataset, spec.fold, spec.seed, spec.config.settings().cold_start)[0]
+
+
+def _outcomes(histories: Histories) -> set[int]:
+    """Those that occur. The students' first answers nearly always show both."""
+
+    def among(correct: np.ndarray) -> set[int]:
+        return {outcome for outcome in (0, 1) if (correct == outcome).any()}
+
+    first = among(histories.log.correct[histories.log.offsets[histories.students]])
+    return first if len(first) == 2 else first.union(*histories.map(lambda part, _: among(part.correct)))
 
 
 def check_for_gpus(plan: "Plan") -> None:
@@ -68,7 +80,7 @@ def check_for_gpus(plan: "Plan") -> None:
         settings, dataset = spec.config.settings(), plan.datasets[spec.data_key]
         if (key := (code, repr(settings.model), dataset.key)) not in tried:
             tried.add(key)
-            train = split_for(dataset, spec.fold, spec.seed, settings.cold_start).train
+            train = _training(spec, dataset).sample(PART).attempts()
             import_module("ktray.training.gpu_check").check_on_pretend_gpu(settings, code, train)
 
 

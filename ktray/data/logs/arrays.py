@@ -13,10 +13,12 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job], rows: int) -> list[Result]:
+def in_threads(
+    function: Callable[[Job], Result], jobs: Sequence[Job], rows: int, most: int = 64
+) -> list[Result]:
     if rows <= 8 * PIECE:  # too little work to pay for threads
         return list(map(function, jobs))
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+    with ThreadPoolExecutor(min(pa.cpu_count(), most)) as pool:
         return list(pool.map(function, jobs))
 
 
@@ -56,6 +58,11 @@ def changes(*keys: np.ndarray) -> np.ndarray:
 
 def stable_order(*keys: np.ndarray) -> np.ndarray:
     """The indices that sort by the first key, then by the next, with ties left as they are."""
+    if len(keys) == 2 and 0 < len(keys[0]) <= 2 * PIECE and all(key.dtype.kind == "i" for key in keys):
+        spans = [int(key.max()) - int(key.min()) + 1 for key in keys]
+        if spans[0] * spans[1] * len(keys[0]) < 2**61:  # One sort will do for both.
+            outer, inner = (key - np.int64(key.min()) for key in keys)
+            return _argsort(outer * spans[1] + inner)
     order = _argsort(keys[-1])
     for key in keys[-2::-1]:
         order = take(order, _argsort(take(key, order)))
@@ -78,22 +85,32 @@ def followers(rows: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndar
     return rows[~starts], rows[starts][np.cumsum(starts) - 1][~starts]
 
 
-def sort_groups(order: np.ndarray, offsets: np.ndarray, key: np.ndarray) -> np.ndarray:
-    """Sort each stretch of `order` between two `offsets` by `key`, in place. Returns where the key ties."""
-    tied = np.empty(len(order), bool)
+def whole_groups(offsets: np.ndarray, rows: int) -> list[slice]:
+    """Pieces of about so many rows, which end only at `offsets`."""
+    cuts = np.unique(offsets[np.searchsorted(offsets, [*range(0, offsets[-1], rows), offsets[-1]])])
+    return [slice(start, end) for start, end in pairwise(cuts.tolist())]
 
-    def sort(groups: tuple[int, int]) -> None:
-        bounds = offsets[groups[0] : groups[1] + 1]
-        at = slice(bounds[0], bounds[-1])
-        own = key.take(order[at])
-        if not np.isin(np.flatnonzero(own[1:] < own[:-1]) + at.start + 1, bounds).all():
-            inner = stable_order(np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), own)
-            order[at], own = order[at].take(inner), own.take(inner)
-        tied[at] = ~changes(own)
 
-    cuts = np.unique(np.searchsorted(offsets, [*range(0, len(order), PIECE), len(order)]))
-    in_threads(sort, list(pairwise(cuts.tolist())), len(order))
-    return tied
+def grouped_order(codes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """`stable_order(codes)` for codes that each occur, a share of them at a time to spare memory."""
+    if len(codes) <= 8 * PIECE or (codes[1:] >= codes[:-1]).all():
+        return stable_order(codes)
+    order = np.empty(len(codes), np.int32)
+
+    def sort(piece: slice) -> None:
+        low, high = np.searchsorted(offsets, [piece.start, piece.stop]).tolist()
+        packed, done = np.empty(piece.stop - piece.start, np.int64), 0
+        for start in range(0, len(codes), PIECE):
+            own = codes[start : start + PIECE]
+            at = np.flatnonzero((own >= low) & (own < high))
+            packed[done : done + len(at)] = own[at].astype(np.int64) << 32 | at + start
+            done += len(at)
+        packed.sort()
+        np.copyto(order[piece], packed, "unsafe")  # the low 32 bits
+
+    shares = whole_groups(offsets, max(len(codes) // 8, 32 * PIECE))
+    in_threads(sort, shares, len(codes), most=2)
+    return order
 
 
 def adjacent_attempts(starts: np.ndarray, skill: np.ndarray) -> np.ndarray:

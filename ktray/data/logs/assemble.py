@@ -4,35 +4,51 @@ import numpy as np
 
 from ktray.data.attempts import Attempts, in_natural_order, offsets_of
 from ktray.data.features import Feature
-from ktray.data.logs.arrays import changes, count_codes, first, followers, stable_order, take
+from ktray.data.logs.arrays import (
+    PIECE,
+    changes,
+    count_codes,
+    first,
+    followers,
+    grouped_order,
+    stable_order,
+    take,
+)
 from ktray.data.logs.cells import Column, shown
 from ktray.data.logs.extras import check_hides_answer, gives_away
 from ktray.data.logs.formats import name_key
+from ktray.data.logs.memory import give_back
 from ktray.data.logs.repeats import find_repeats
 from ktray.data.logs.rows import NO_OUTCOME, Histories, Log, Rows
 from ktray.data.logs.skills import check_width
+from ktray.data.logs.times.sorting import FIRST_ROWS
 from ktray.errors import UserError
+
+_SERVED = Column([], np.zeros(0, np.int8))
 
 
 def assemble(name: str, rows: Rows) -> Log:
-    """Students, skills and items come in natural order, so the result doesn't depend on the file's."""
-    is_kept = _attempt_rows(rows)
-    if not is_kept.any():
-        raise UserError(f"{name} has no attempts{_why_none(rows)}")
-    students, histories = _in_order(rows, is_kept)
+    """Students, skills and items come in natural order, so the result doesn't depend on the file's.
+
+    It uses `rows` up: each column is dropped once it has served, which halves the memory for a long log.
+    """
+    students, histories = _in_order(name, rows)
     if found := find_repeats(name, rows, histories):
         _without_repeats(rows, histories, *found)
-    order = histories.order
-    kept = order if len(histories.kept) == len(is_kept) else take(histories.kept, order)
+    _make_room(histories.order)
+    time = Feature(histories.seconds(histories.order), before=rows.starts) if histories.seconds else None
+    numbers = None if histories.numbers is None else take(histories.numbers, histories.order)
+    kept = histories.rows(histories.order)
+    histories = Histories(None, histories.offsets, kept, histories.tied)
+    _make_room(kept)
     skills, skill_sets, skill_set = _coded_skills(rows, kept)
-    items, item = _coded_items(rows.item, kept)
-    labels = {skill: rows.labels[skill] for skill in skills if skill in rows.labels}
-    seconds, numbers = histories.seconds, histories.numbers
+    items, item = _coded_items(rows, kept)
+    correct, rows.outcome = take(rows.outcome, kept), _SERVED.codes
     attempts = Attempts(
-        *(students, skills, items, histories.offsets, skill_sets, skill_set, item, take(rows.outcome, kept)),
-        labels,
-        time=None if seconds is None else Feature(take(seconds, order), before=rows.starts),
-        order=None if numbers is None else take(numbers, order),
+        *(students, skills, items, histories.offsets, skill_sets, skill_set, item, correct),
+        {skill: rows.labels[skill] for skill in skills if skill in rows.labels},
+        time=time,
+        order=numbers,
         features={column: read(kept) for column, read in rows.features.items()},
         groups={column: read(kept) for column, read in rows.groups.items()},
         row=kept if rows.row is None else take(rows.row, kept),
@@ -90,13 +106,13 @@ def _merge(rows: Rows, row: np.ndarray, head: np.ndarray) -> None:
 
 
 def _without_repeats(rows: Rows, histories: Histories, copies: np.ndarray, heads: np.ndarray) -> None:
-    row, adds = histories.kept[histories.order], heads >= 0
+    row, adds = histories.rows(histories.order), heads >= 0
     _merge(rows, row[copies[adds]], row[heads[adds]])
     rows.counts.duplicate_rows += int(np.count_nonzero(~adds))
     histories.offsets = histories.offsets - np.searchsorted(np.sort(copies), histories.offsets)
     histories.order = np.delete(histories.order, copies)
     if histories.tied is not None:
-        histories.tied = ~changes(np.delete(np.cumsum(~histories.tied), copies))
+        histories.tied = ~changes(np.delete(np.cumsum(~histories.tied, dtype=np.int32), copies))
 
 
 def _check_agreement(rows: Rows, row: np.ndarray, head: np.ndarray) -> None:
@@ -125,28 +141,43 @@ def _why_none(rows: Rows) -> str:
     return f": {' and '.join(found)}" if found else ", only a header"
 
 
-def _in_order(rows: Rows, is_kept: np.ndarray) -> tuple[list[str], Histories]:
-    is_all, kept = is_kept.all(), np.arange(len(is_kept), dtype=np.int32)
-    if not is_all:
-        kept = kept[is_kept]
-    student = (rows.student if is_all else rows.student[kept]).canonical()
+def _in_order(name: str, rows: Rows) -> tuple[list[str], Histories]:
+    kept = _kept(name, rows)
+    rows.student = rows.student if kept is None else rows.student[kept]
+    student, rows.student, rows.ignored, rows.attempt = rows.student.canonical(), _SERVED, None, None
     if "" in student.values:
-        row = kept[first(student.codes == student.values.index(""))]
-        raise UserError(f"{rows.where(row)}: the attempt has no student. Fill it in, or delete the row")
+        row = first(student.codes == student.values.index(""))
+        place = rows.where(row if kept is None else kept[row])
+        raise UserError(f"{place}: the attempt has no student. Fill it in, or delete the row")
+    _make_room(student.codes)
     offsets = offsets_of(count_codes(student.codes, len(student.values)))
-    histories = Histories(kept, student.codes, offsets, stable_order(student.codes))
+    histories = Histories(kept, offsets, grouped_order(student.codes, offsets))
+    student = Column(student.values, student.codes[:FIRST_ROWS].copy())
     if rows.sort:
-        rows.sort(histories)
+        _make_room(histories.order)
+        rows.sort(histories, student.codes)
         rows.sort = None  # It holds the columns' text.
     return student.values, histories
 
 
+def _kept(name: str, rows: Rows) -> np.ndarray | None:
+    is_kept = _attempt_rows(rows)
+    if not is_kept.any():
+        raise UserError(f"{name} has no attempts{_why_none(rows)}")
+    return None if is_kept.all() else np.arange(len(is_kept), dtype=np.int32)[is_kept]
+
+
+def _make_room(rows: np.ndarray) -> None:
+    if len(rows) > 8 * PIECE:
+        give_back()
+
+
 def _coded_skills(rows: Rows, kept: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:
-    sets, skill = rows.skill.sets, take(rows.skill.codes, kept)
+    sets, skill, rows.skill.codes = rows.skill.sets, take(rows.skill.codes, kept), _SERVED.codes
     used = np.flatnonzero(count_codes(skill, len(sets))).tolist()
     widest = max(used, key=lambda code: len(sets[code]))
     width = len(sets[widest])
-    check_width(rows.where, kept[first(skill == widest)], width)
+    check_width(lambda _: rows.where(kept[first(skill == widest)]), 0, width)
     names = in_natural_order(frozenset().union(*(sets[code] for code in used)))
     code_of = {name: code for code, name in enumerate(names, 1)}
     padded = [sorted(map(code_of.__getitem__, sets[code])) + [0] * (width - len(sets[code])) for code in used]
@@ -156,10 +187,10 @@ def _coded_skills(rows: Rows, kept: np.ndarray) -> tuple[list[str], np.ndarray, 
     return names, table, take(renumbered, skill)
 
 
-def _coded_items(column: Column | None, kept: np.ndarray) -> tuple[list[str], np.ndarray]:
-    if column is None:
+def _coded_items(rows: Rows, kept: np.ndarray) -> tuple[list[str], np.ndarray]:
+    if rows.item is None:
         return [], np.zeros(len(kept), np.int32)
-    column = column[kept]
+    column, rows.item = rows.item[kept], None
     names = list(filter(None, column.used()))
     return names, column.coded_by(names, start=1)
 

@@ -27,8 +27,7 @@ class Column:
     @classmethod
     def of(cls, cells: Cells) -> Self:
         """Text cells with no nulls, each value cleaned."""
-        encoded = pc.dictionary_encode(cells)
-        chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+        chunks = chunks_of(pc.dictionary_encode(cells))
         if not chunks:
             return cls([], np.zeros(0, np.int32))
         values = [clean(value) for value in chunks[-1].dictionary.to_pylist()]
@@ -103,6 +102,17 @@ def listed(names: Sequence[str], most: int = 40) -> str:
 
 def in_one_piece(cells: Cells) -> pa.Array:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def chunks_of(cells: Cells) -> list[pa.Array]:
+    return cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
+def end_to_end(pieces: Sequence[Cells]) -> pa.ChunkedArray:
+    """Of one column. Only text may come in two types."""
+    kind = pieces[0].type if len({own.type for own in pieces}) == 1 else pa.large_string()
+    chunks = (chunk for own in pieces for chunk in chunks_of(own) if len(chunk))
+    return pa.chunked_array([chunk if chunk.type == kind else chunk.cast(kind) for chunk in chunks], kind)
 
 
 def arrow_buffer(content: bytes) -> pa.Buffer:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktray.data.logs import doubts
-from ktray.data.logs.arrays import in_threads
 from ktray.data.logs.cells import NO_VALUE, Cells, Column, in_one_piece, shown, to_numpy, whole_id
 from ktray.data.logs.extras import Extra, gives_away
 from ktray.data.logs.formats import TABLE, name_key
+from ktray.data.logs.gathering import Coded, Timed, Whole, gathered
 from ktray.data.logs.headers import Match, place_of
 from ktray.data.logs.outcomes import scores_in, to_number
 from ktray.data.logs.roles import Casting
@@ -50,17 +50,20 @@ class Interpreter:
             if when.startswith("before") and [features[name]] in map(roles.get, ("correct", "answer")):
                 raise UserError(gives_away(name, "is the outcome"))
         groups = {name: place_of(table, name, "data.groups") for name in source.groups}
-        self._read({*used, *features.values(), *groups.values()}, {*events, *likely})
+        order, time, ids = roles.get("order", []), roles.get("time", []), roles.get("attempt", [])[:1]
+        coded, whole = self._coded({*used, *features.values(), *groups.values()})
+        clocks = list(dict.fromkeys([*order, *time, *likely]))
+        whole = list(dict.fromkeys([*whole, *features.values(), *groups.values(), *ids]))
+        wanted = [*coded.values(), *(Coded([p]) for p in events), *(Timed([p]) for p in clocks)]
+        results = iter(gathered(table, [*wanted, *(Whole([p]) for p in whole)]))
+        columns: dict[str, Column] = {role: next(results) for role in coded}
+        kinds, timed, cells = ({place: next(results) for place in own} for own in (events, clocks, whole))
 
-        # What is needed later is taken out now, since encoding lets go of the text.
-        kinds = {table.header[place]: column_of(self.cells[place]) for place in events}
-        inputs = {n: Extra(n, self.cells[p], source.features[n], table.where) for n, p in features.items()}
-        slices = {n: Extra(n, self.cells[p], "after category", table.where) for n, p in groups.items()}
-        order, time = roles.get("order", []), roles.get("time", [])
-        timed = {place: self.cells[place] for place in (*order, *time, *likely)}
-        ids = roles.get("attempt")
-        attempt = _attempt_numbers(self.cells[ids[0]], format.lists) if ids else None
-        columns = self._encoded()
+        inputs = {n: Extra(n, cells[p], source.features[n], table.where) for n, p in features.items()}
+        slices = {n: Extra(n, cells[p], "after category", table.where) for n, p in groups.items()}
+        attempt = _attempt_numbers(cells[ids[0]], format.lists) if ids else None
+        self.cells = {place: cells[place] for place in roles["skill"]["skill" in columns :]}
+        self._rename(columns)
         if format is TABLE and source.columns.student is None:
             check_numbering(table, roles["student"][0], columns["student"], source)
 
@@ -80,48 +83,41 @@ class Interpreter:
         )
         rows.ignored = self._not_attempts(rows, columns)
         rows.outcome = self._outcomes(rows, columns)
-        for name, kind in kinds.items():
+        for name, kind in {table.header[place]: kind for place, kind in kinds.items()}.items():
             doubts.check_events(table.name, name, kind, rows.outcome)
         fixed, clock = None if is_open and not order else order, next(iter(time), None)
+        if attempt is not None:  # Merging then changes these codes in place, where the ordering sees it.
+            rows.skill.widen()
         question = rows.skill.codes if rows.item is None else rows.item.codes
         rows.sort = Ordering(
             table, source, format, choices, timed, rows.outcome, question, fixed, clock, likely, others
         )
         return rows
 
-    def _read(self, needed: set[int], possible: set[int]) -> None:
-        """All in one pass over the file."""
-        table, places = self.table, sorted(needed | possible)
-        self.cells = dict(zip(places, table.read(places, None), strict=True))
-        for place in needed - {*self.roles["skill"], *self.roles.get("label", ())}:
-            if is_list(self.cells[place]):
-                raise UserError(
-                    f"{table.name}: {shown(table.header[place])} has several values for one attempt"
-                )
-
-    def _encoded(self) -> dict[str, Column]:
-        """Each column's text is freed as soon as it is encoded."""
-        roles, header, format = self.roles, self.table.header, self.match.format
-        own = {role: self.cells[roles[role][0]] for role in _NAMES if roles.get(role)}
-        own = {role: cells for role, cells in own.items() if not is_list(cells)}
+    def _coded(self, needed: set[int]) -> tuple[dict[str, Coded], list[int]]:
+        """By role, and the places of the skills that can't be: lists, and any further columns."""
+        table, roles, header, format = self.table, self.roles, self.table.header, self.match.format
+        places = sorted(needed)
+        lists = {place for place, own in zip(places, table.read(places, 1), strict=True) if is_list(own)}
+        for place in lists - {*roles["skill"], *roles.get("label", ())}:
+            raise UserError(f"{table.name}: {shown(header[place])} has several values for one attempt")
+        own = {
+            role: Coded(roles[role][:1]) for role in _NAMES if roles.get(role) and roles[role][0] not in lists
+        }
         has_steps = "step" in roles and "item" in roles
         if has_steps and name_key(header[roles["item"][0]]) == name_key(format.roles["item"]):
-            parts = (
-                trimmed(cells).cast(pa.string()) for cells in (own["item"], self.cells[roles["step"][0]])
-            )
-            own["item"] = pc.binary_join_element_wise(*parts, ": ")
+            own["item"] = Coded([roles["item"][0], roles["step"][0]], _with_step)
             self.choices.columns["item"].append(header[roles["step"][0]])
-        count, names = len(self.cells[roles["skill"][0]]), list(own)
-        self.cells = {place: self.cells[place] for place in roles["skill"]["skill" in own :]}
-        encoded = in_threads(lambda role: column_of(own.pop(role)), names, count)
-        columns = dict(zip(names, encoded, strict=True))
+        return own, roles["skill"]["skill" in own :]
+
+    def _rename(self, columns: dict[str, Column]) -> None:
+        format, count = self.match.format, len((columns.get("correct") or columns["answer"]).codes)
         columns.setdefault("student", Column(["1"], np.zeros(count, np.int8)))
         for role in columns.keys() & {"student", "skill", "item"} if self.table.is_text else ():
             columns[role] = columns[role].renamed(unescape_formula)
         missing = {*format.missing, *(self.source.missing or ())}
         for role in columns.keys() & {"item", "label"}:
             columns[role] = columns[role].renamed(lambda name: "" if name in missing else name)
-        return columns
 
     def _skills(self, columns: dict[str, Column]) -> Skills:
         """Of a column of text or of lists, or of several columns with one name."""
@@ -191,6 +187,10 @@ class Interpreter:
             doubts.check_scale(table, place, scores, source)
         name = "" if format.layout else table.header[place]
         return format.outcomes.read(columns["correct"], table.where, source, rows.ignored, name)
+
+
+def _with_step(problem: Cells, step: Cells) -> Cells:
+    return pc.binary_join_element_wise(*(trimmed(cells).cast(pa.string()) for cells in (problem, step)), ": ")
 
 
 def _attempt_numbers(cells: Cells, marks_copies: bool) -> np.ndarray:

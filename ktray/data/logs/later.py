@@ -126,6 +126,7 @@ class _Later:
 
     def _log(self, table: Table | Rows, unanswered: bool = False) -> Log:
         rows = rows_of(table, self.source)
+        rows = replace(rows, skill=replace(rows.skill)) if rows is table else rows  # It may be needed again.
         if unanswered:  # Blanks must have no say in how the answers are read, so this is a reading apart.
             rows.keeps_unanswered, rows.repeats = True, "keep"
         skills, items = (_matcher(names) for names in (self.earlier.skills, self.earlier.item_skills))

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import pyarrow as pa
-
 from ktray.data.logs.assemble import assemble
 from ktray.data.logs.cells import listed
 from ktray.data.logs.files.columnar import from_frame
@@ -53,9 +51,9 @@ def opened(source: DataSource, frame: Any = None) -> Table | Rows:
     elif format in LINE_FORMATS:
         return read_lines(table.name, table.text(), format or "", source)
     elif format is None and match.lacking and not _is_numbered(source):
-        if blocks := unnamed_blocks(table.name, table.text()):
+        if blocks := unnamed_blocks(table.name, text := table.text()):
             return blocks
-        if found := detect_lines(table.text()):
+        if found := detect_lines(text):
             return read_lines(table.name, found[1], found[0], source)
     # Only a typed table can hold lists, and text only in pyKT's way.
     return unrolled(table, match) if match.format.lists or not table.is_text else table
@@ -103,7 +101,6 @@ def rows_of(table: Table | Rows, source: DataSource) -> Rows:
 
 def assembled(rows: Rows, source: DataSource, needs_times: bool = True) -> Log:
     rows.starts = source.times == "start"
-    pa.default_memory_pool().release_unused()  # for NumPy, which has its own allocator
     log = assemble(source.path, rows)
     if rows.starts and needs_times and log.attempts.time is None:
         raise UserError(

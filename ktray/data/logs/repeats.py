@@ -21,9 +21,9 @@ def find_repeats(name: str, rows: Rows, histories: Histories) -> Found | None:
     lengths, tied = np.diff(histories.offsets), histories.tied
     step = 1 if rows.repeats == "merge" else min(len(histories.order) // _SAMPLE + 1, len(lengths))
     some = np.repeat(histories.offsets[:-1:step], lengths[::step]) + count_within(lengths[::step])
-    seconds = np.zeros(1) if histories.seconds is None else histories.seconds[histories.order[some]]
+    seconds = np.zeros(1) if histories.seconds is None else histories.seconds(histories.order[some])
     is_exact = bool(np.nan_to_num(seconds % 60).any())
-    if tied is not None and not is_exact and np.count_nonzero(~tied) == len(lengths):
+    if tied is not None and not is_exact and len(tied) - np.count_nonzero(tied) == len(lengths):
         tied = None  # One date for a whole history says nothing.
     signs = Signs(_entries(rows, histories, some), tied is not None, is_exact)
     chance = signs.rows.chance
@@ -65,7 +65,10 @@ def _merged(signs: Signs, chance: float) -> Found:
 
 def _entries(rows: Rows, histories: Histories, index: np.ndarray) -> Entries:
     place = take(histories.order, index)
-    row, student = take(histories.kept, place), take(histories.student, place)
+    row, student = (
+        histories.rows(place),
+        np.searchsorted(histories.offsets[1:], index, "right").astype(np.int32),
+    )
     item = np.zeros(len(row), np.int8)
     if rows.item is not None:
         item = rows.item[row].coded_by(dict.fromkeys(["", *rows.item.values]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ktray.data.attempts import Attempts
 from ktray.data.features import Feature
+from ktray.data.logs.arrays import take
 from ktray.data.logs.cells import Column, Where
 from ktray.data.logs.skills import Skills
 
@@ -50,13 +51,16 @@ class Choices:
 class Histories:
     """The N rows that are kept, by student. The arrays of values are [N] in the file's order."""
 
-    kept: np.ndarray  # [N] their numbers among all rows
-    student: np.ndarray  # codes
+    kept: np.ndarray | None  # [N] their numbers among all rows; None if they are all
     offsets: np.ndarray  # [S + 1]
     order: np.ndarray  # [N] into `kept`, by student and then in order
     tied: np.ndarray | None = None  # [N] along `order`: nothing sorted by tells it from the one before
-    seconds: np.ndarray | None = None
+    seconds: Callable[[np.ndarray], np.ndarray] | None = None  # of any of them
     numbers: np.ndarray | None = None  # that give the order, where the moments are unknown
+
+    def rows(self, places: np.ndarray) -> np.ndarray:
+        """These ones' numbers among all rows."""
+        return places if self.kept is None else take(self.kept, places)
 
 
 @dataclass
@@ -69,7 +73,7 @@ class Rows:
     item: Column | None = None
     attempt: np.ndarray | None = None  # [rows] a student's rows with the same number are one attempt
     fold: Column | None = None
-    sort: Callable[[Histories], None] | None = None  # puts them in order, and gives them their times
+    sort: Callable[[Histories, np.ndarray], None] | None = None  # gives them their order and their times
     ignored: np.ndarray | None = None  # [rows] true for what is no attempt at all, such as padding
     has_ids: bool = True
     starts: bool = False  # the times tell when the question was shown

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ktray.data.attempts import count_within
-from ktray.data.logs.arrays import run_lengths
+from ktray.data.logs.arrays import run_lengths, take
 from ktray.data.logs.cells import Column, Where, clean, shown, to_numpy
 from ktray.data.logs.limits import LIMITS, check_limit
 from ktray.data.logs.questions import ask
@@ -35,13 +35,17 @@ class Skills:
             check_limit(name, len(names), "skills")
             return codes.setdefault(skills, len(codes))
 
-        own = column.each(code, np.int32)
-        return cls(list(codes), own)
+        own = np.array(list(map(code, column.values)), np.int32)
+        return cls(list(codes), take(own.astype(np.min_scalar_type(-len(codes))), column.codes))
 
     def same_codes(self, rows: np.ndarray) -> np.ndarray:
         """These rows' codes, equal exactly where their sets are."""
         code: dict[frozenset[str], int] = {}
         return np.array([code.setdefault(own, n) for n, own in enumerate(self.sets)])[self.codes[rows]]
+
+    def widen(self) -> None:
+        """Make room in the codes for more sets."""
+        self.codes = self.codes.astype(np.int32, copy=False)
 
     def add(self, rows: np.ndarray, added: np.ndarray, where: Where) -> None:
         """Add sets to these rows, which ascend, in as many rounds as one row is listed."""
@@ -49,6 +53,7 @@ class Skills:
         rank = count_within(counts)
         if len(rows):
             check_width(where, rows[rank.argmax()], counts.max())
+            self.widen()
         for turn in range(counts.max(initial=0)):
             now, known = rank == turn, len(self.sets)
             both = self.codes[rows[now]].astype(np.int64) * known + added[now]

@@ -1,6 +1,6 @@
 """Named columns, as every kind of file becomes before any of them is given a role."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +16,7 @@ SAMPLE = 1000  # rows
 FILE = "file"  # the column that a folder's table gains
 # These columns by their places: whole, or else their first so many rows.
 Read = Callable[[Sequence[int], int | None], list[Cells]]
+Pieces = Callable[[Sequence[int]], Iterator[list[Cells]]]  # the same, some rows at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Table:
     is_text: bool = False  # its cells were typed or saved by a spreadsheet
     text: Callable[[], bytes] | None = None  # the whole file, for the formats that have no header
     preamble: bytes | None = None  # its bytes up to the first row, if more rows can follow them as they are
+    pieces: Pieces | None = None  # of a long file
     format: str | None = None  # of the layout that its rows were taken out of
     has_ids: bool = True
     row: np.ndarray | None = None  # [rows] each one's number in the user's file, where that isn't its own
@@ -73,7 +75,8 @@ class Table:
             fields.setdefault("where", lambda row: where(rows[row]))
             fields.setdefault("row", rows if self.row is None else self.row[rows])
             fields.setdefault("stretch", None if self.stretch is None else self.stretch[rows])
-        return replace(self, header=list(header), read=_taker(columns), text=None, preamble=None, **fields)
+        fields |= {"text": None, "preamble": None, "pieces": None}
+        return replace(self, header=list(header), read=_taker(columns), **fields)
 
     def with_columns(self, added: dict[str, tuple[Cells, Any]], **fields: Any) -> Self:
         columns = [*((cells, None) for cells in self.whole()), *added.values()]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktray.data.attempts import offsets_of
-from ktray.data.logs.cells import BLANKS, Cells, Column, from_texts, in_one_piece, to_numpy
+from ktray.data.logs.cells import BLANKS, Cells, Column, chunks_of, from_texts, in_one_piece, to_numpy
 from ktray.data.logs.spelling import join_skills
 
 _ALIKE = ({str}, {bool}, {int, float}, {datetime}, {date}, {list, tuple, set, np.ndarray}, {dict})
@@ -41,8 +41,9 @@ def flattened(columns: Iterable[tuple[str, Cells]]) -> list[tuple[str, Cells]]:
     flat = []
     for name, cells in columns:
         if pa.types.is_dictionary(cells.type):
-            pieces = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-            cells = pa.chunked_array([own.dictionary_decode() for own in pieces], cells.type.value_type)
+            cells = pa.chunked_array(
+                [own.dictionary_decode() for own in chunks_of(cells)], cells.type.value_type
+            )
         if pa.types.is_struct(cells.type):
             flat += flattened(zip((f"{name}.{own.name}" for own in cells.type), cells.flatten(), strict=True))
         elif is_list(cells) and pa.types.is_struct(cells.type.value_type):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ktray import UserError
 from ktray.data.attempts import in_natural_order, offsets_of
 from ktray.data.logs import arrays
+from ktray.data.logs.times.sorting import Sorted
 from tests.data.helpers import histories
 
 
@@ -105,8 +106,14 @@ def test_sorting_in_pieces_equals_numpys_stable_sort(monkeypatch, span):
     monkeypatch.setattr(arrays, "PIECE", 16)
     rng = np.random.default_rng(0)
     student, time = rng.integers(40, size=1000), rng.integers(-span, span, size=1000)
-    order = arrays.stable_order(student)
-    arrays.sort_groups(order, offsets_of(arrays.count_codes(student, 40)), time)
+    offsets = offsets_of(arrays.count_codes(student, 40))
+    file = Sorted(arrays.grouped_order(student, offsets), offsets)
+    order = file.by(time).order
+    assert file.by(time // 2).by(time).order.tolist() == order.tolist()
+    assert np.array_equal(file.by(time).tied, ~arrays.changes(student[order], time[order]))
+    assert np.array_equal(
+        file.falls(time)[1:], file.follows[1:] & (time[file.order][1:] < time[file.order][:-1])
+    )
     assert (
         order.tolist() == np.lexsort((time, student)).tolist() == arrays.stable_order(student, time).tolist()
     )

@@ -1,7 +1,9 @@
 """Parquet files and data frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,15 +14,22 @@ from ktray.data.logs.table import Table, numbered_rows
 from ktray.data.logs.typed import brief, flattened, from_values
 from ktray.errors import UserError
 
+PIECE_ROWS = 2**19
 
-def from_parquet(name: str, content: bytes) -> Table:
+
+def from_parquet(name: str, content: bytes | Path) -> Table:
+    """A long file is given by its path."""
     import pyarrow.parquet
 
     def damaged(error: Exception) -> UserError:
         return UserError(f"{name} is a damaged Parquet file: {brief(error)}")
 
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(arrow_buffer(content)))
+        is_long = isinstance(content, Path)
+        source = (
+            pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(arrow_buffer(content))
+        )
+        file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=2**20 * is_long)
         empty = file.schema_arrow.empty_table()
         # For each column here: the file's column that holds it, and its place among that one's fields.
         fields = [
@@ -32,21 +41,24 @@ def from_parquet(name: str, content: bytes) -> Table:
         raise damaged(error) from error
     check_limit(name, file.metadata.num_rows, "rows")
 
-    def read(places: Sequence[int], most: int | None) -> list[Cells]:
+    def parts(places: Sequence[int], rows: int | None) -> Iterator[list[Cells]]:
         outers = list(dict.fromkeys(fields[place][1] for place in places))
         try:
-            table = (
-                file.read(outers) if most is None else next(file.iter_batches(most, columns=outers), empty)
-            )
-            table.validate(full=True)
-            own = {
-                outer: flattened([(outer, table.column(table.column_names.index(outer)))]) for outer in outers
-            }
-            return [own[fields[place][1]][fields[place][2]][1] for place in places]
+            is_whole = rows is None or not file.metadata.num_rows
+            for table in [file.read(outers)] if is_whole else file.iter_batches(rows, columns=outers):
+                table.validate(full=True)
+                own = {one: flattened([(one, table.column(table.column_names.index(one)))]) for one in outers}
+                yield [own[fields[place][1]][fields[place][2]][1] for place in places]
         except (pa.ArrowException, OSError, ValueError) as error:
             raise damaged(error) from error
 
-    return Table(name, [clean(field[0]) for field in fields], read, numbered_rows(name))
+    def read(places: Sequence[int], most: int | None) -> list[Cells]:
+        if (cells := next(parts(places, most), None)) is None:
+            raise damaged(ValueError("it lacks the rows that it counts"))
+        return cells
+
+    header, pieces = [clean(field[0]) for field in fields], partial(parts, rows=PIECE_ROWS)
+    return Table(name, header, read, numbered_rows(name), pieces=pieces if is_long else None)
 
 
 def from_frame(name: str, frame: Any) -> Table:

@@ -2,17 +2,19 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ktray.data.logs.cells import BLANKS, Cells, arrow_buffer, clean, from_texts
+from ktray.data.logs.cells import BLANKS, Cells, arrow_buffer, clean, end_to_end, from_texts
+from ktray.data.logs.files.paths import File
 from ktray.data.logs.files.titles import CERTAIN, LINES_ABOVE_HEADER, Wanted, likeness
 from ktray.data.logs.limits import LIMITS, check_limit
 from ktray.data.logs.table import Table, numbered_header
@@ -33,6 +35,27 @@ class Delimited:
     body_line: int  # from 1
     body_start: int  # in bytes
     by_line: bool = False  # one record a line, whatever its quotes, and empty cells may be left off
+    is_spaced: bool = False  # a space comes before each quote
+
+    def tightened(self) -> Self:
+        """Without those spaces, which Arrow would take for part of an unquoted cell."""
+        if not self.is_spaced:
+            return self
+        start, mark = self.body_start, self.delimiter.encode()
+        return replace(
+            self, content=self.content[:start] + self.content[start:].replace(mark + b' "', mark + b'"')
+        )
+
+    def can_end(self, block: bytes) -> bool:
+        """Whether its last line is a whole row. If it isn't the start of one, `read` finds the open quote."""
+        line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        if self.by_line or b'"' not in block:
+            return True
+        try:
+            [cells] = self._reader([line.decode()], skipinitialspace=True, strict=True)
+        except (csv.Error, ValueError):
+            return False
+        return len(cells) >= len(self.header)
 
     def read(self, places: Sequence[int], most: int | None) -> list[Cells]:
         if most is not None:
@@ -48,7 +71,7 @@ class Delimited:
             columns = self._parsed(places)
         except pa.ArrowInvalid:
             columns = self._mended(places)
-        if self._has_quotes and len(columns[0]) < self._lines():  # A quote holds a line break, or is open.
+        if self.has_quotes and len(columns[0]) < self._lines():  # A quote holds a line break, or is open.
             for _ in self._records():
                 pass
         return list(map(self._unquoted, columns))
@@ -57,7 +80,7 @@ class Delimited:
         return f"{self.name}, line {next(islice(self._records(), int(row), None), ('?',))[0]}"
 
     @property
-    def _has_quotes(self) -> bool:
+    def has_quotes(self) -> bool:
         return not self.by_line and self.content.find(b'"', self.body_start) >= 0
 
     def _lines(self) -> int:
@@ -68,7 +91,7 @@ class Delimited:
         first = next(self._records(), (0, self.header))[1]
         # Where every row ends in a separator, Arrow must be told of the empty column.
         width = len(first) if len(first) > len(self.header) and not on_odd_row else len(self.header)
-        names, quoted = [str(place) for place in range(width)], self._has_quotes
+        names, quoted = [str(place) for place in range(width)], self.has_quotes
         wanted = [names[place] for place in places] + names[len(self.header) :]
         table = pyarrow.csv.read_csv(
             arrow_buffer(self.content)[self.body_start :],
@@ -174,7 +197,60 @@ class Delimited:
         return pc.if_else(pc.match_substring_regex(cells, '^"([^"]|"")*"$'), inner, cells)
 
 
-def from_delimited(name: str, content: bytes, wanted: Wanted) -> Table:
+@dataclass(frozen=True)
+class LongDelimited:
+    """Each part of a long file is read like a short one."""
+
+    head: Delimited  # of the first block
+    rest: Callable[[], Iterator[bytes]]
+
+    def read(self, places: Sequence[int], most: int | None) -> list[Cells]:
+        if most is not None:
+            return next(self._parts(places, most))[1]
+        columns = list(map(end_to_end, zip(*self.pieces(places), strict=True)))
+        check_limit(self.head.name, max(map(len, columns), default=0), "rows")
+        return columns
+
+    def pieces(self, places: Sequence[int]) -> Iterator[list[Cells]]:
+        return (columns for _, columns in self._parts(places))
+
+    def where(self, row: int) -> str:
+        for part, [cells] in self._parts([0], numbered=True):
+            if row < len(cells):
+                return part.where(row)
+            row -= len(cells)
+        return self.head.name
+
+    def _parts(
+        self, places: Sequence[int], most: int | None = None, numbered: bool = False
+    ) -> Iterator[tuple[Delimited, list[Cells]]]:
+        """Counting lines is slow, so they are only `numbered` for a message."""
+        blocks, line = chain([self.head.content], self.rest()), self.head.body_line
+        start = self.head.body_start
+        for block in blocks:
+            held = [block]
+            while not self.head.can_end(held[-1]) and (block := next(blocks, b"")):
+                held.append(block)
+            while True:
+                part = replace(
+                    self.head, content=b"".join(held), body_start=start, body_line=line
+                ).tightened()
+                try:
+                    columns = part.read(places, most)
+                    break
+                except UserError:
+                    if part.has_quotes and (others := list(blocks)):  # It may end within a cell after all.
+                        held += others
+                        continue
+                    if not numbered:
+                        deque(self._parts(places, most, numbered=True), maxlen=0)
+                    raise
+            yield part, columns
+            line, start = line + (len(part.content[start:].splitlines()) if numbered else 0), 0
+
+
+def from_delimited(source: File, wanted: Wanted) -> Table:
+    name, _, content, long = source
     csv.field_size_limit(2**31 - 1)  # One cell of a pyKT file holds a whole history.
     lines = content[: 2**20].splitlines(keepends=True)[: LINES_ABOVE_HEADER + _BELOW]
     texts = [line.decode(errors="ignore") for line in lines]
@@ -191,10 +267,12 @@ def from_delimited(name: str, content: bytes, wanted: Wanted) -> Table:
     if delimiter == "\t" and wanted.format(header).line_records:
         file = replace(file, by_line=True)
     elif _rows(texts[end:], delimiter) != _rows(texts[end:], delimiter, spaces=False):
-        # A space before each quote, which Arrow would take for part of an unquoted cell.
-        body = content[file.body_start :].replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
-        file = replace(file, content=content[: file.body_start] + body)
-    return Table(name, header, file.read, file.where, start + 1, True, lambda: content, preamble)
+        file = replace(file, is_spaced=True)
+    if long is None:
+        file = file.tightened()
+        return Table(name, header, file.read, file.where, start + 1, True, source.whole, preamble)
+    parts = LongDelimited(file, long.rest)
+    return Table(name, header, parts.read, parts.where, start + 1, True, source.whole, pieces=parts.pieces)
 
 
 def _rows(texts: list[str], delimiter: str, spaces: bool = True) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """The content decides what kind of file it is. Several files become one table."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import pyarrow as pa
 from ktray.data.logs.cells import Cells, from_texts, in_one_piece, listed
 from ktray.data.logs.files.columnar import from_parquet
 from ktray.data.logs.files.delimited import from_delimited
+from ktray.data.logs.files.long_file import PARQUET_MARK
 from ktray.data.logs.files.paths import File, read_files
 from ktray.data.logs.files.records import JSON_START, from_json
 from ktray.data.logs.files.titles import CERTAIN, Wanted
@@ -33,7 +35,7 @@ _ENDINGS = re.compile(
 def open_table(name: str, wanted: Wanted, others: Sequence[str] = ()) -> Table:
     """`others` may lie in the same folder, but are no part of it."""
     files = [_decoded(file, wanted.encoding) for file in read_files(name, others)]
-    filled = [file for file in files if file.content and not file.content.isspace()]
+    filled = [file for file in files if file.long or (file.content and not file.content.isspace())]
     if not filled:
         raise UserError(f"{name} is an empty file")
     return _opened(filled[0], wanted) if filled[0].label is None else _stacked(name, filled, wanted)
@@ -44,8 +46,10 @@ def stem_of(label: str) -> str:
 
 
 def _decoded(file: File, encoding: str | None) -> File:
-    if file.content.startswith((b"PAR1", *WORKBOOK_MARKS)) or (not encoding and file.content.isascii()):
+    if file.content.startswith((PARQUET_MARK, *WORKBOOK_MARKS)) or (not encoding and file.content.isascii()):
         return file
+    if file.long and encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        file = File(file.name, file.label, file.whole())
     try:
         return file._replace(content=decode(file.content, encoding).encode())
     except UnicodeError as error:
@@ -53,14 +57,14 @@ def _decoded(file: File, encoding: str | None) -> File:
 
 
 def _opened(file: File, wanted: Wanted) -> Table:
-    name, _, content = file
-    if content.startswith(b"PAR1"):
-        return from_parquet(name, content)
+    name, _, content, long = file
+    if content.startswith(PARQUET_MARK):
+        return from_parquet(name, long.path if long else content)
     if content.startswith(WORKBOOK_MARKS):
         return from_workbook(name, content, wanted)
     if JSON_START.match(content):
-        return from_json(name, content)
-    table = from_delimited(name, content, wanted)
+        return from_json(name, file.whole())
+    table = from_delimited(file, wanted)
     if (nuls := content.count(0, 0, 1000)) and (
         nuls > len(content[:1000]) / 4 or wanted.score(table.header) < CERTAIN
     ):
@@ -104,13 +108,17 @@ def _batches(files: list[File], wanted: Wanted) -> Iterator[tuple[Table, list[Ce
         table, batch, size = _opened(files[start], wanted), [], 0
         preamble = table.preamble or b""
         for file in files[start : start + _BATCH] if preamble and start >= singly else ():
-            if not file.content.startswith(preamble) or (size := size + len(file.content)) > 2**26:
+            if (
+                file.long
+                or not file.content.startswith(preamble)
+                or (size := size + len(file.content)) > 2**26
+            ):
                 break
             batch.append(list(filter(None, file.content[len(preamble) :].splitlines())))
         if len(batch) > 1:
             content = preamble + b"\n".join(b"\n".join(lines) for lines in batch if lines)
             with suppress(UserError):  # It comes again, with the file's own name and line.
-                columns = from_delimited(table.name, content, wanted).whole()
+                columns = from_delimited(File(table.name, None, content), wanted).whole()
                 if len(columns[0]) == sum(map(len, batch)):
                     yield table, columns, list(map(len, batch))
                     start += len(batch)

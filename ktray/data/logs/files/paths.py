@@ -17,6 +17,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from ktray.data.logs.files.long_file import GZIP_MARK, ZIP_MARK, LongFile
 from ktray.data.logs.limits import check_limit
 from ktray.errors import UserError
 
@@ -32,7 +33,11 @@ _NO_DATA = re.compile(
 class File(NamedTuple):
     name: str
     label: str | None  # its path within the folder, pattern or zip
-    content: bytes
+    content: bytes  # of a long file, only its start
+    long: LongFile | None = None
+
+    def whole(self) -> bytes:
+        return b"".join([self.content, *self.long.rest()]) if self.long else self.content
 
 
 def is_pattern(name: str) -> bool:
@@ -70,9 +75,9 @@ def read_files(name: str, others: Sequence[str] = ()) -> Iterator[File]:
     archive = _archive_above(os.path.expanduser(name))
     within = Path(name).expanduser().relative_to(archive).as_posix() if archive else None
     for path, label in _with_progress(paths):
-        whole = File(path if label or archive else name, label, _content(path if label or archive else name))
+        whole = _file(path if label or archive else name, label)
         for file in _members(whole, within, others) if _is_archive(whole.content) else [whole]:
-            size += len(file.content)
+            size += file.long.size if file.long else len(file.content)
             check_limit(name, size, "bytes")
             yield file
 
@@ -116,7 +121,7 @@ def _archive_above(path: str) -> Path | None:
 
 def _is_archive(content: bytes) -> bool:
     """A workbook is a zip too."""
-    if not content.startswith(b"PK\x03\x04"):
+    if not content.startswith(ZIP_MARK):
         return False
     try:
         names = zipfile.ZipFile(io.BytesIO(content)).namelist()
@@ -146,20 +151,22 @@ def _members(archive: File, within: str | None, others: Sequence[str]) -> Iterat
         raise UserError(f"{archive.name} is a damaged or locked zip file: {error}") from error
 
 
-def _content(name: str) -> bytes:
+def _file(name: str, label: str | None) -> File:
     try:
         with open(os.path.expanduser(name), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             check_limit(name, status.st_size, "bytes")
             if stat.S_ISCHR(status.st_mode):
                 raise UserError(f"{name} is a device, not a log")
-            return _unpacked(name, file.readall())
+            if stat.S_ISREG(status.st_mode) and (long := LongFile.of(name, file, status.st_size)):
+                return File(name, label, long.head, long)
+            return File(name, label, _unpacked(name, file.readall()))
     except (OSError, ValueError) as error:
         raise UserError(f"can't read {name}: {getattr(error, 'strerror', error)}") from error
 
 
 def _unpacked(name: str, packed: bytes) -> bytes:
-    if not packed.startswith(b"\x1f\x8b"):
+    if not packed.startswith(GZIP_MARK):
         return packed
     try:
         with gzip.open(io.BytesIO(packed)) as file:

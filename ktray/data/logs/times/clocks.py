@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from ktray.data.logs.cells import Cells
 from ktray.data.logs.formats import name_key
+from ktray.data.logs.gathering import Timed, gathered
+from ktray.data.logs.memory import give_back
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.candidates import is_named, is_usual
 from ktray.data.logs.times.dates import read_dates
@@ -21,20 +23,21 @@ from ktray.errors import UserError
 class Clocks:
     table: Table
     source: DataSource
-    cells: dict[int, Cells]  # the columns read so far, by place and for all rows
-    kept: np.ndarray
-    student: np.ndarray
+    cells: dict[int, Cells]  # the columns read so far, by place
+    kept: np.ndarray | None  # None is all rows
+    student: np.ndarray  # of the first rows
     question: np.ndarray  # the item's code, or else the skills'
     unread: list[UserError] = field(default_factory=list)  # of columns that are named for the time
 
     def where(self, row: int) -> str:
-        return self.table.where(self.kept[row])
+        return self.table.where(row if self.kept is None else self.kept[row])
 
     def read(self, place: int) -> Values | None:
         """Numbers are moments if their size says so. Ids reach those sizes too, but lie closer together."""
-        cells = self.cells[place]
-        cells = cells if len(cells) == len(self.kept) else cells.take(self.kept)
-        values = read_values(self.table.header[place], cells, self.source, self.where)
+        if self.kept is not None and len(self.cells[place]) > len(self.kept):
+            self.cells[place] = self.cells[place].take(self.kept)
+            give_back()
+        values = read_values(self.table.header[place], self.cells[place], self.source, self.where)
         if values is None or values.kind != "number":
             return values
         is_open = not self.source.time_unit and not values.is_named("duration", "id")
@@ -43,7 +46,7 @@ class Clocks:
         sized, is_id = values.by_size(), values.is_named("id")
         if sized.kind == "number" or (values.is_named("time", "start") and not is_id):
             return sized
-        gaps = np.diff(np.unique(sized.seconds(sized.known[:10_000])))
+        gaps = np.diff(np.unique(sized.seconds(sized.first_known(10_000))))
         if not len(gaps) or gaps.sum() > 15 * 365 * DAY:
             return values
         is_spread = sized.unit == "ms" and np.median(gaps) >= 1 if is_id else gaps.mean() > 2
@@ -52,7 +55,7 @@ class Clocks:
     def judge(self, places: list[int]) -> list[Values]:
         """A date takes in the time of day beside it. Columns that tell nothing are left out."""
         if lacking := [place for place in places if place not in self.cells]:
-            self.cells.update(zip(lacking, self.table.read(lacking, None), strict=True))
+            self.cells.update(zip(lacking, gathered(self.table, [Timed([p]) for p in lacking]), strict=True))
         found = list(filter(None, map(self._if_readable, places)))
         if self.source.time_unit and not any(own.kind == "moment" and not own.was_number for own in found):
             for n, values in enumerate(found):
@@ -79,7 +82,7 @@ class Clocks:
             return None
         if values.is_named("other event"):  # Birthdays, deadlines and exports come at few times of day.
             is_own = values.kind == "moment" and not of_question and not depends_on(self.student, values.key)
-            of_day = values.seconds(values.known[:1000]) % DAY
+            of_day = values.seconds(values.first_known(1000)) % DAY
             return Standing.UNSURE if is_own and len(np.unique(of_day)) > max(len(of_day) / 2, 1) else None
         if values.kind == "moment":
             is_id = values.is_named("id")
@@ -92,7 +95,7 @@ class Clocks:
             )
             is_unsure = is_sparse or is_odd or is_id or values.is_named("bookkeeping")
             return Standing.UNSURE if is_unsure else Standing.CLOCK
-        if values.known.min() == values.known.max() or name in self.source.features:
+        if len(set(values.ends)) == 1 or name in self.source.features:
             return None
         if values.kind == "day of year":  # Without years, only dates within half of one are sure not to wrap.
             is_short = all(np.ptp(values.seconds(key)) < 183 * DAY for key in values.keys)
@@ -102,7 +105,7 @@ class Clocks:
         return Standing.UNSURE if is_time or name_key(name) == "logid" else Standing.COUNTER
 
     def _questions_recur(self) -> bool:
-        pairs = self.student[:100_000].astype(np.int64) << 32 | self.question[:100_000]
+        pairs = self.student.astype(np.int64) << 32 | self.question[: len(self.student)]
         return len(np.unique(pairs)) < 0.9 * len(pairs)
 
 
@@ -128,19 +131,20 @@ def with_time_of_day(dates: Values, columns: list[Values]) -> Values:
 
 def _spreadsheet_dates(values: Values) -> Values | None:
     """Days since the end of 1899, from 1990 to 2100; and the time of day as a share of one."""
-    low, high = values.known.min(), values.known.max()
+    low, high = values.ends
+    if high >= SPREADSHEET_DAYS[1]:
+        return None
     has_parts = values.key.dtype.kind == "f" and bool((values.known % 1).any())
     if low >= 0 and high < 1 and has_parts and values.is_named("time", "start"):
         return replace(values, kind="time of day", keys=[np.round(values.key * DAY)], unit="s")
-    is_days = SPREADSHEET_DAYS[0] <= low and high < SPREADSHEET_DAYS[1]
-    if not (is_days and (has_parts or "date" in values.names[0].lower())):
+    if not (low >= SPREADSHEET_DAYS[0] and (has_parts or "date" in values.names[0].lower())):
         return None
     return replace(values, kind="moment", keys=[np.round((values.key - 25569) * DAY)], unit="s")
 
 
 def _compact_dates(values: Values) -> Values | None:
     """Such as 20240313 and 20240313093000."""
-    low, high = values.known.min(), values.known.max()
+    low, high = values.ends
     if not any(19900101 * scale <= low and high < 21000000 * scale for scale in (1, 10**6)):
         return None
     moments = read_dates(pa.array(values.key.astype(np.int64)).cast(pa.string())).readings["day-first"]

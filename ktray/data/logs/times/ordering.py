@@ -43,12 +43,13 @@ class Ordering:
     others: list[int] = field(default_factory=list)
     _used: list[Values] = field(default_factory=list)
 
-    def __call__(self, histories: Histories) -> None:
+    def __call__(self, histories: Histories, student: np.ndarray) -> None:
+        """`student` has the codes of the first rows."""
         kept, table = histories.kept, self.table
-        if len(kept) < len(self.outcome):
+        if kept is not None:
             self.outcome, self.question = take(self.outcome, kept), take(self.question, kept)
-        self._histories, self._file = histories, Sorted(histories.order, histories.offsets)
-        self._clocks = Clocks(table, self.source, self.cells, kept, histories.student, self.question)
+        self._file = Sorted(histories.order, histories.offsets)
+        self._clocks = Clocks(table, self.source, self.cells, kept, student, self.question)
         self._where = self._clocks.where
         self._now, self._judged = self._file, self._clocks.judge(self.likely)
         clock, reason = self._as_found() if self.fixed is None else self._as_fixed(self.fixed)
@@ -59,14 +60,14 @@ class Ordering:
         if self._used and "order" not in self.source.columns.given() and not self.format.documented:
             self._check_against_file(self._used[0])
         if not self._used and self.fixed is None and table.stretch is not None:
-            self._check_stretches(table.stretch[kept])
+            self._check_stretches(table.stretch if kept is None else table.stretch[kept])
         histories.order = self._now.order
         names = [name for values in self._used for name in values.names]
         self.choices.note("order", names, reason + "; the rest break ties" * (len(self._used) > leading))
         give_times(histories, clock, self._used, self.source, self.choices, self._where)
 
     def _sorted_by(self, values: Values) -> Sorted:
-        return self._now.by(one_key(values, self._histories.student, self._where, self.format.line_records))
+        return self._now.by(one_key(values, self._file, self._where, self.format.line_records))
 
     def _use(self, values: Values, now: Sorted | None = None) -> None:
         self._now = now or self._sorted_by(values)
@@ -84,7 +85,7 @@ class Ordering:
         if len(fixed) == len(keys) == 1 and not isinstance(self.source.columns.order, list):
             keys = [self._sure(with_time_of_day(keys[0], self._judged))]
         for values in keys:
-            if values.kind != "number" or values.known.min() < values.known.max():
+            if values.kind != "number" or len(set(values.ends)) > 1:
                 self._use(values)
         if self.time is not None and [self.time] != fixed:
             clock = self._clocks.read(self.time)
@@ -219,10 +220,16 @@ class Ordering:
 
     def _unresolved(self, now: Sorted) -> int:
         """How many ties are between different attempts."""
-        at = np.flatnonzero(now.tied)
-        one, other = now.order[at], now.order[at - 1]
-        differs = (self.outcome[one] != self.outcome[other]) | (self.question[one] != self.question[other])
-        return int(np.count_nonzero(differs))
+
+        def count(piece: slice) -> int:
+            at = np.flatnonzero(now.tied[piece]) + piece.start
+            one, other = now.order[at], now.order[at - 1]
+            differs = (self.outcome[one] != self.outcome[other]) | (
+                self.question[one] != self.question[other]
+            )
+            return int(np.count_nonzero(differs))
+
+        return sum(map(count, now.pieces))
 
     def _check_against_file(self, values: Values) -> None:
         """A name doesn't make a clock, and a file that is newest first may be so within ties too."""

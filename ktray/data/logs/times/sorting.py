@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ktray.data.logs.arrays import changes, sort_groups, stable_order, take
+from ktray.data.logs import arrays
+from ktray.data.logs.arrays import changes, in_threads, stable_order, take, whole_groups
+
+FIRST_ROWS = 100_000  # enough to show a pattern
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +39,46 @@ class Sorted:
         end = offsets[-1]
         return Sorted(self.order[:end], offsets, None if self.ties is None else self.ties[:end])
 
+    @property
+    def pieces(self) -> list[slice]:
+        """Of whole histories."""
+        return whole_groups(self.offsets, arrays.PIECE)
+
     def by(self, key: np.ndarray) -> Self:
         """With the ties broken by `key`."""
         order, tied = self.order.copy(), self.tied.copy()
-        if self.ties is None:
-            tied &= sort_groups(order, self.offsets, key)
-        elif len(at := np.flatnonzero(tied | np.roll(tied, -1))):
-            inner = stable_order(np.cumsum(~tied[at]), key[order[at]])
-            order[at] = order[at][inner]
-            tied[at] &= ~changes(key[order[at]])
+
+        def sort(piece: slice) -> None:
+            rows, ties = order[piece], tied[piece]
+            in_ties = ties | np.roll(ties, -1)
+            at = slice(None) if self.ties is None else np.flatnonzero(in_ties)
+            own = key.take(rows[at])
+            if (ties[at][1:] & (own[1:] < own[:-1])).any():
+                inner = stable_order(np.cumsum(~ties[at]), own)
+                rows[at], own = rows[at].take(inner), own.take(inner)
+            ties[at] &= ~changes(own)
+
+        in_threads(sort, self.pieces, len(order))
         return replace(self, order=order, ties=tied)
 
     def falls(self, key: np.ndarray) -> np.ndarray:
         """Where the key is lower than on the student's row before."""
-        own = take(key, self.order)
-        return self.follows & np.concatenate([[False], own[1:] < own[:-1]])
+        return self._compared(np.less, key)
 
     def differs(self, *keys: np.ndarray) -> np.ndarray:
         """Where any key differs from the student's row before."""
-        return self.follows & changes(*(take(key, self.order) for key in keys))
+        return self._compared(np.not_equal, *keys)
+
+    def _compared(self, compare: np.ufunc, *keys: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(self.order), bool)
+
+        def mark(piece: slice) -> None:
+            for own in (key.take(self.order[piece]) for key in keys):
+                found[piece][1:] |= compare(own[1:], own[:-1])
+
+        in_threads(mark, self.pieces, len(found))
+        found[self.offsets[:-1]] = False
+        return found
 
     def falling_share(self, key: np.ndarray) -> float:
         """Of the key's changes: 0 if the rows are in its order, 1 in reverse, and half if unrelated."""
@@ -77,7 +101,7 @@ class Sorted:
 
 def depends_on(codes: np.ndarray, key: np.ndarray) -> bool:
     """Whether rows with one code always have one key, where many codes repeat."""
-    codes, key = codes[:100_000].astype(np.int64), key[:100_000]
+    codes, key = codes[:FIRST_ROWS].astype(np.int64), key[:FIRST_ROWS]
     of_code = np.zeros(codes.max() + 1, key.dtype)
     of_code[codes] = key
     return bool((of_code[codes] == key).all() and len(codes) >= 1.5 * np.count_nonzero(np.bincount(codes)))

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.logs.arrays import filled, first
-from ktray.data.logs.cells import NO_VALUE, Cells, Where, from_texts, shown, to_numpy
+from ktray.data.logs.arrays import first
+from ktray.data.logs.cells import NO_VALUE, Cells, Where, from_texts, in_one_piece, shown, to_numpy
 from ktray.data.logs.questions import ask
 from ktray.data.logs.times.candidates import is_named
 from ktray.data.logs.times.dates import read_dates
@@ -54,14 +55,26 @@ class Values:
     def key(self) -> np.ndarray:
         return self.keys[0]
 
+    def first_known(self, count: int) -> np.ndarray:
+        if self.blank is None:
+            return self.key[:count]
+        end = count + np.count_nonzero(self.blank)
+        return self.key[:end][~self.blank[:end]][:count]
+
     @property
     def known(self) -> np.ndarray:
-        return self.key if self.blank is None else self.key[~self.blank]
+        return self.first_known(len(self.key))
+
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        """The lowest and the highest that is known."""
+        known, some = True if self.blank is None else ~self.blank, self.first_known(1)[0]
+        return self.key.min(where=known, initial=some), self.key.max(where=known, initial=some)
 
     @property
     def distinct(self) -> int:
         """Among the first rows."""
-        return len(np.unique(self.known[:20_000]))
+        return len(np.unique(self.first_known(20_000)))
 
     @property
     def shown(self) -> str:
@@ -77,7 +90,7 @@ class Values:
 
     def by_size(self) -> "Values":
         """As moments, if the numbers count from 1970 to a plausible year. 0 or less is then no time."""
-        low, high = self.known.min(), self.known.max()
+        low, high = self.ends
         if unit := unit_by_size(low, high):
             return self.in_unit(unit)
         if not unit_by_size(high, high):
@@ -102,7 +115,10 @@ class Values:
     @property
     def is_dates(self) -> bool:
         """With no time of day."""
-        return self.kind in ("moment", "day of year") and not (self.seconds(self.known[:10_000]) % DAY).any()
+        return (
+            self.kind in ("moment", "day of year")
+            and not (self.seconds(self.first_known(10_000)) % DAY).any()
+        )
 
 
 def order_setting(values: Values) -> tuple[str, str | list[str]]:
@@ -155,19 +171,33 @@ def _parsed(name: str, text: Cells, source: DataSource, where: Where) -> Values:
 
 def _exact(name: str, cells: Cells) -> Values | None:
     """Typed values, whole numbers and ISO times, which can be read in one way only."""
-    if cells.null_count or not len(cells) or pa.types.is_time(cells.type):
-        return None
-    if pa.types.is_floating(cells.type):
+    if pa.types.is_floating(cells.type) and len(cells) and not cells.null_count:
         numbers = to_numpy(cells.cast(pa.float64()))
         return Values([name], "number", [numbers]) if np.isfinite(numbers).all() else None
+    if (typed := exactly_typed(cells)) is None:
+        return None
+    unit, numbers, blank = getattr(typed.type, "unit", None), in_one_piece(typed).view(pa.int64()), None
+    if numbers.null_count:
+        blank = to_numpy(numbers.is_null().cast(pa.uint8())).view(bool)
+        numbers = pc.fill_null_backward(pc.fill_null_forward(numbers))
+    return Values([name], "moment" if unit else "number", [to_numpy(numbers)], unit, blank)
+
+
+def exactly_typed(cells: Cells) -> Cells | None:
+    """As 64-bit integers or timestamps, with nulls for empty cells. None unless all the others are such."""
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("s"))
+    if cells.type in (pa.string(), pa.large_string()):
+        if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
+            cells = pc.if_else(lengths.cast(pa.bool_()), cells, pa.nulls(1, cells.type)[0])
+    elif cells.null_count and not (pa.types.is_integer(cells.type) or pa.types.is_timestamp(cells.type)):
+        return None
+    if cells.null_count == len(cells) or pa.types.is_floating(cells.type) or pa.types.is_time(cells.type):
+        return None
     for kind in [cells.type] if pa.types.is_timestamp(cells.type) else _EXACT_TYPES:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             cells[:100].cast(kind)  # A cast is slow to fail, so try a few first.
-            key = filled(len(cells), np.int64, lambda at: to_numpy(cells[at].cast(kind).cast(pa.int64())))  # noqa: B023
-            unit = getattr(kind, "unit", None)
-            return Values([name], "moment" if unit else "number", [key], unit)
+            return cells.cast(kind)
     return None
 
 
