@@ -104,7 +104,8 @@ class Attempts:
     def of_students(self, students: np.ndarray, lengths: np.ndarray | None = None) -> Self:
         """These students' histories, or the first `lengths` of each, in this order. Codes stay."""
         lengths = self.lengths[students] if lengths is None else lengths
-        rows = np.repeat(self.offsets[students], lengths) + count_within(lengths)
+        rows = np.repeat(self.offsets[students] - offsets_of(lengths)[:-1], lengths)
+        rows += np.arange(len(rows))
         return self._take(rows, students, lengths)
 
     def where(self, keep: np.ndarray) -> Self:
@@ -160,17 +161,17 @@ class Attempts:
     def _take(self, rows: np.ndarray, students: np.ndarray, lengths: np.ndarray) -> Self:
         return replace(
             self,
-            students=[self.students[s] for s in students],
+            students=list(map(self.students.__getitem__, students.tolist())),
             offsets=offsets_of(lengths),
-            skill_set=self.skill_set[rows],
-            item=self.item[rows],
-            correct=self.correct[rows],
+            skill_set=self.skill_set.take(rows),
+            item=self.item.take(rows),
+            correct=self.correct.take(rows),
             time=None if self.time is None else self.time[rows],
-            order=None if self.order is None else self.order[rows],
+            order=None if self.order is None else self.order.take(rows),
             features={name: feature[rows] for name, feature in self.features.items()},
             groups={name: group[rows] for name, group in self.groups.items()},
-            row=rows.astype(np.int32) if self.row is None else self.row[rows],
-            context=None if self.context is None else self.context[rows],
+            row=rows.astype(np.int32) if self.row is None else self.row.take(rows),
+            context=None if self.context is None else self.context.take(rows),
         )
 
 
