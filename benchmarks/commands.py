@@ -5,6 +5,7 @@
 `one` is a run of the default model on the log, `few` is six runs on it, and `many` is `--runs` on a tiny log.
 `history` is one student's, with a hundredth of the attempts. A command's figures are of its whole process;
 a sweep's leave out its workers' memory. A function's leave out imports, and count only the memory it adds.
+A log that is large enough to be cached is read only by the first command that uses it.
 
 Not covered: `submit`, `job`, `find_job` and `list_jobs`, which need a cluster; downloads; and the classes
 that a model is written with, which `train` runs. Needs Linux.
@@ -16,6 +17,7 @@ import multiprocessing
 import os
 import re
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -39,12 +41,13 @@ COMMANDS = [
     "--help",
     "data list",
     "data fetch simulated",
+    "data cache",
     "data inspect log.parquet",
     "data convert log.parquet --out out.parquet",
     "data convert log.parquet --out out.csv",
     *MAKERS.values(),
     *(f"sweep {name}.yaml --out {name} --dry-run" for name in ("few", "many")),
-    *(f"sweep {name}.yaml --out={name}" for name in ("few", "many")),  # with nothing left to train
+    *(f"{MAKERS[name]} # with nothing left" for name in ("few", "many")),
     *(
         f"{command} {name}"
         for command in ("compare", "table", "slices", "report")
@@ -71,7 +74,7 @@ CALLS = {
     "ktray.convert_data('log.parquet')": "",
     "ktray.train('few.yaml', out=tempfile.mkdtemp(dir='.'))": "",
     "ktray.sweep('many.yaml', out='many')": "",
-    "ktray.trainable('few.yaml')": "import ray; ray.init(num_cpus=1, include_dashboard=False)",
+    "ktray.trainable('few.yaml')": "import ray; ray.init(num_cpus=1, include_dashboard=False, logging_level=40)",
     "r = ktray.open_results('many'); r.runs, r.summary, r.epochs, r.skills": "",
     "ktray.compare('few')": "",
     "ktray.table('few')": "",
@@ -105,7 +108,9 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def command_cost(command: str) -> Cost:
     started = time.perf_counter()
-    ended = subprocess.run([sys.executable, "-m", "ktray", *command.split()], capture_output=True, text=True)
+    ended = subprocess.run(
+        [sys.executable, "-m", "ktray", *shlex.split(command, comments=True)], capture_output=True, text=True
+    )
     if ended.returncode:
         raise RuntimeError(f"ktray {command}: {ended.stderr[-2000:]}")
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
