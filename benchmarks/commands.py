@@ -74,7 +74,7 @@ CALLS = {
     "ktray.convert_data('log.parquet')": "",
     "ktray.train('few.yaml', out=tempfile.mkdtemp(dir='.'))": "",
     "ktray.sweep('many.yaml', out='many')": "",
-    "ktray.trainable('few.yaml')": "import ray; ray.init(num_cpus=1, include_dashboard=False, logging_level=40)",
+    "ktray.trainable('few.yaml')": "import ray; ray.init(include_dashboard=False, logging_level=40)",
     "r = ktray.open_results('many'); r.runs, r.summary, r.epochs, r.skills": "",
     "ktray.compare('few')": "",
     "ktray.table('few')": "",
