@@ -1,12 +1,14 @@
-"""Several batches under way at once, which is how a large log gains from a second core.
+"""Two batches under way at once, which is how a large log gains from a second core.
 
-These models' operations are too small to share out, so a core takes whole batches, each on a twin of the
-model. A batch then meets weights that lack the two steps just before it. That holds on one core as well, so
-the numbers don't depend on how many there are.
+These models' operations are too small to share out, so each core takes whole batches, on a twin of the model.
+A batch can't wait for the step just before it, and takes that to be like the one before: without this guess,
+a run needs twice the epochs. One core does the same, so the numbers don't depend on how many there are.
 """
 
 import copy
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event, Semaphore
 
 import numpy as np
 import torch
@@ -14,11 +16,9 @@ from torch import Tensor
 
 from ktray.models.base import Model
 from ktray.models.dropout import Dropout
-from ktray.threads import ahead
 from ktray.training.optimizer import move_towards
 
-CORES = 2
-LANES = CORES + 1  # so that a core that ends early finds a batch waiting
+LANES = 2  # With three, the guess is too poor.
 
 Gradients = Callable[[int, np.random.Generator, Model | None], list[Tensor]]  # of a step, on a twin
 Apply = Callable[[int, list[Tensor]], None]
@@ -41,21 +41,45 @@ def draws_in_any_order(model: Model) -> bool:
 
 class Lanes:
     def __init__(self, model: Model, device: torch.device, threaded: bool) -> None:
-        self._model, self._device, self._threads = model, device, CORES * threaded
+        self._model, self._device = model, device
         self._twins = [twin_of(model) for _ in range(LANES)]
+        self._second_core = ThreadPoolExecutor(1) if threaded else None
 
     def run(self, steps: int, gradients: Gradients, apply: Apply, rng: np.random.Generator) -> None:
+        """Steps are applied in order, each by its own lane: waking a third thread for it costs more."""
         rngs, weights = rng.spawn(LANES), [*self._model.parameters()]
+        turns, abandoned = [Semaphore(1), Semaphore(0)], Event()
         for twin, own in zip(self._twins, rngs, strict=True):
             self._prepare(twin, int(own.integers(2**62)))
 
-        def on_its_twin(step: int) -> list[Tensor]:
-            torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
-            return gradients(step, rngs[step % LANES], self._twins[step % LANES])
+        def take(step: int) -> None:
+            lane, twin = step % LANES, self._twins[step % LANES]
+            found, guess = gradients(step, rngs[lane], twin), [*twin.parameters()]
+            turns[lane].acquire()
+            if not abandoned.is_set():
+                move_towards(guess, weights)
+                apply(step, found)
+                move_towards(guess, weights, 2.0)
+            turns[1 - lane].release()
 
-        for step, found in enumerate(ahead(on_its_twin, range(steps), self._threads)):
-            apply(step, found)
-            move_towards([*self._twins[step % LANES].parameters()], weights)
+        def drive(own_steps: range) -> None:
+            torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
+            try:
+                for step in own_steps:
+                    if not abandoned.is_set():
+                        take(step)
+            except BaseException:
+                abandoned.set()
+                for turn in turns:
+                    turn.release()
+                raise
+
+        if self._second_core is None:
+            drive(range(steps))
+        else:
+            odd = self._second_core.submit(drive, range(1, steps, LANES))
+            drive(range(0, steps, LANES))
+            odd.result()
         move_towards([*self._model.buffers()], [*self._twins[0].buffers()])
 
     def _prepare(self, twin: Model, seed: int) -> None:

@@ -76,7 +76,7 @@ def learning_rate(settings: Train, attempts: int, step: int, epochs: float) -> f
 
 @torch.no_grad()
 def move_towards(targets: Sequence[Tensor], sources: Sequence[Tensor], share: float = 1.0) -> None:
-    if targets and share < 1:
+    if targets and share != 1:
         torch._foreach_lerp_(list(targets), list(sources), share)
     elif targets:
         torch._foreach_copy_(list(targets), list(sources))

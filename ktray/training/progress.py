@@ -7,20 +7,26 @@ from ktray.results.scores import beats, best_epoch
 
 
 class Checks(BaseModel):
-    """On a sample of the validation students, after each part of a large log."""
+    """On a sample of the validation students, between the parts of a large log. Counts are of parts."""
 
-    count: int = 0
+    trained: int = 0
+    latest: int = 0
     last_gain: int = 0
     to_beat: Epoch | None = None
 
+    @property
+    def is_due(self) -> bool:
+        """Ever more rarely, as gains come ever more slowly."""
+        return self.trained - self.latest > self.latest // 8
+
     def add(self, check: Epoch, min_gain: float) -> None:
-        self.count += 1
+        self.latest = self.trained
         if self.to_beat is None or beats(check, self.to_beat, by=min_gain):
-            self.last_gain, self.to_beat = self.count, check
+            self.last_gain, self.to_beat = self.latest, check
 
     def have_stalled(self, patience: int) -> bool:
-        """Gains come ever more slowly, so each unit of patience is half the training up to the last one."""
-        return self.count - self.last_gain >= patience * max(self.last_gain / 2, 1)
+        """Each unit of patience is half the training up to the last gain."""
+        return self.latest - self.last_gain >= patience * max(self.last_gain / 2, 1)
 
 
 class Progress(BaseModel):

@@ -22,7 +22,7 @@ from ktray.results.folder import CHECKPOINT, TRACEBACK, ResultFolder, run_path
 from ktray.results.schema import Epoch, RunRecord, Scores, Status
 from ktray.training.checkpoint import dump_checkpoint, restore_checkpoint
 from ktray.training.ending import Cause, Ending
-from ktray.training.lanes import CORES
+from ktray.training.lanes import LANES
 from ktray.training.leaks import Leaks, check_trained, check_untrained
 from ktray.training.outcome import score_run, validation_scores
 from ktray.training.trainer import Diverged, Trainer
@@ -194,7 +194,7 @@ def share_cores(cpus: int, group: ProcessGroup, spec: RunSpec, dataset: Dataset)
     A user's model may keep state, and a group's exchanges must come in order, so those stay on one thread.
     """
     is_safe = spec.config.model_code is None and group.size == 1 and group.device.type == "cpu"
-    cores = min(max(cpus, group.cores), CORES) if is_safe and dataset.is_large else 1
+    cores = min(max(cpus, group.cores), LANES) if is_safe and dataset.is_large else 1
     return max(1, cpus // cores), replace(group, cores=cores)
 
 

@@ -82,7 +82,7 @@ class Trainer:
             self.advance()
 
     def advance(self) -> Epoch | None:
-        """Run the next part of an epoch. Unless that ends it, returns the scores on a sample."""
+        """Run the next part of an epoch. Unless that ends it, returns it so far, with any scores on a sample."""
         if self.next_phase == "pretrain":
             self._pretrain_epoch()
             return None
@@ -138,8 +138,9 @@ class Trainer:
         part = len(progress.part_losses)
         progress.part_losses.append(self._learn(self.data.part(self.epochs, part), part))
         self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
+        progress.checks.trained += 1
         check = None
-        if self.parts > 1 and self.data.valid.answers:
+        if self.parts > 1 and self.data.valid.answers and progress.checks.is_due:
             check = self._scored(started, self.validate(self._averaged, sample=True))
             progress.checks.add(check, self.settings.train.min_gain)
         if len(progress.part_losses) == self.parts or self._has_stalled:

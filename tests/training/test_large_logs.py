@@ -99,9 +99,9 @@ def test_it_stops_within_an_epoch_unless_it_is_as_patient_as_it_is_long(tmp_path
 
 
 def test_patience_grows_with_the_training_up_to_the_last_gain():
-    assert not Checks(count=39, last_gain=20).have_stalled(2)
-    assert Checks(count=40, last_gain=20).have_stalled(2)
-    assert not Checks(count=40, last_gain=20).have_stalled(3)
+    assert not Checks(latest=39, last_gain=20).have_stalled(2)
+    assert Checks(latest=40, last_gain=20).have_stalled(2)
+    assert not Checks(latest=40, last_gain=20).have_stalled(3)
 
 
 def test_the_test_answers_reach_neither_training_nor_its_checks(tmp_path):
