@@ -82,7 +82,7 @@ class Trainer:
             self.advance()
 
     def advance(self) -> Epoch | None:
-        """Run the next part of an epoch. Unless that ends it, returns it so far, with any scores on a sample."""
+        """Run the next part of an epoch. Unless that ends it, returns the epoch so far."""
         if self.next_phase == "pretrain":
             self._pretrain_epoch()
             return None
