@@ -1,5 +1,6 @@
 """Reading and writing the files of a result folder."""
 
+import io
 import json
 import warnings
 import zlib
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -247,10 +249,15 @@ def run_path(run_id: str, name: str) -> str:
     return f"runs/{run_id}/{name}"
 
 
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata({"ktray.format_version": str(FORMAT_VERSION)}), sink)
-    return sink.getvalue().to_pybytes()
+def parquet_bytes(table: pa.Table | Iterable[pa.Table]) -> bytes:
+    """Of a table, or of its pieces."""
+    sink, pieces = io.BytesIO(), iter([table] if isinstance(table, pa.Table) else table)
+    first = next(pieces)
+    schema = first.schema.with_metadata({"ktray.format_version": str(FORMAT_VERSION)})
+    with pq.ParquetWriter(sink, schema) as writer:
+        for piece in chain([first], pieces):
+            writer.write_table(piece)
+    return sink.getvalue()
 
 
 def parse_record(content: bytes, kind: type[R], name: str) -> R:

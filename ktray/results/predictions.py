@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,19 @@ _SEAL, _UNSEALED = "xxh3-128:", b"0" * 32  # in the footer; the digest is taken 
 def predictions_table(attempts: Attempts, probability: np.ndarray) -> pa.Table:
     """A row for each attempt."""
     return attempts_table(attempts).append_column("probability", [probability]).select(COLUMNS)
+
+
+def scored_tables(
+    test: Attempts, probability: np.ndarray, more: Mapping[str, np.ndarray]
+) -> Iterator[pa.Table]:
+    """The scored attempts' `predictions_table` with `more` columns, a few students at a time."""
+    cuts = np.flatnonzero(np.diff(test.offsets[1:] // _PIECE)) + 1
+    for first, end in pairwise([0, *cuts, len(test.students)]):
+        own, rows = test.of_students(np.arange(first, end)), slice(*test.offsets[[first, end]])
+        table = predictions_table(own, probability[rows])
+        for name, values in more.items():
+            table = table.append_column(name, [values[rows]])
+        yield table.filter(own.scored)
 
 
 def histories_path(data_checksum: str) -> str:

@@ -18,7 +18,7 @@ from ktray.evaluation.targets import score, targets, threshold
 from ktray.metrics import defined
 from ktray.results.folder import PREDICTIONS, SKILLS, parquet_bytes
 from ktray.results.model_card import CARD, CODE, WEIGHTS, ModelCard, module_file
-from ktray.results.predictions import predictions_table
+from ktray.results.predictions import scored_tables
 from ktray.results.schema import Scores
 from ktray.results.tables import SKILLS_SCHEMA
 from ktray.training.trainer import Diverged, Trainer
@@ -48,12 +48,7 @@ def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
     if not np.isfinite(probability).all():
         raise Diverged("diverged: some predictions are not numbers; try a lower learning rate")
     scored, label = test.scored, target >= threshold(settings)
-    predictions = predictions_table(test, probability)
-    if settings.target == "knowledge_state":
-        predictions = predictions.append_column("knowledge_state", [target]).append_column(
-            "mastered", [label]
-        )
-
+    more = {"knowledge_state": target, "mastered": label} if settings.target == "knowledge_state" else {}
     skills = _by_skill(trainer, test, label, probability)
     on_test = score(target[scored], probability[scored], settings)
     inversions = inversion_rate(model, encoded, settings.next_step_windows, settings.probe.inversions, device)
@@ -64,7 +59,7 @@ def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
         | {"r1": skills["rises"].mean(), "r1_count": skills["rises"].sum(), "r2": skills["ndcg"].mean()}
     )
     files = _model_files(trainer, dataset) | {
-        PREDICTIONS: parquet_bytes(predictions.filter(scored)),
+        PREDICTIONS: parquet_bytes(scored_tables(test, probability, more)),
         SKILLS: parquet_bytes(pa.table(skills, SKILLS_SCHEMA)),
     }
     return Outcome(scores, files, _why_null(scores, settings, dataset))

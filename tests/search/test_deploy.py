@@ -41,7 +41,7 @@ def test_final_epochs_give_the_weights_that_a_validated_run_had_then():
     while final.next_phase:
         for trainer in (validated, final):
             trainer.step()
-    assert final.epochs == 2 and len(final.valid) == 0
+    assert final.epochs == 2 and len(final.data.valid) == 0
     for name, weights in final.best.state_dict().items():
         np.testing.assert_array_equal(weights, validated.tensors[f"averaged/{name}"])
 
