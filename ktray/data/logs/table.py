@@ -79,8 +79,34 @@ class Table:
         return replace(self, header=list(header), read=_taker(columns), **fields)
 
     def with_columns(self, added: dict[str, tuple[Cells, Any]], **fields: Any) -> Self:
-        columns = [*((cells, None) for cells in self.whole()), *added.values()]
-        return self.rebuilt([*self.header, *added], columns, **fields)
+        """Each as cells and which of them each row takes. A long file stays where it is."""
+        header, width, columns = [*self.header, *added], len(self.header), list(added.values())
+        if (pieces := self.pieces) is None:
+            return self.rebuilt(header, [*((cells, None) for cells in self.whole()), *columns], **fields)
+
+        def old(places: Sequence[int]) -> list[int]:
+            return [place for place in places if place < width] or [0]
+
+        def completed(places: Sequence[int], own: list[Cells], start: int = 0) -> list[Cells]:
+            rows, ours = slice(start, start + len(own[0])), iter(own)
+            new = (columns[place - width] for place in places if place >= width)
+            theirs = (_taken(cells, taken[rows]) for cells, taken in new)
+            return [next(ours if place < width else theirs) for place in places]
+
+        def read(places: Sequence[int], most: int | None) -> list[Cells]:
+            return completed(places, self.read(old(places), most))
+
+        def in_pieces(places: Sequence[int]) -> Iterator[list[Cells]]:
+            start = 0
+            for own in pieces(old(places)):
+                yield completed(places, own, start)
+                start += len(own[0])
+
+        return replace(self, header=header, read=read, pieces=in_pieces, text=None, **fields)
+
+    def held(self) -> Self:
+        """With its columns parsed once and for all, unless it is long."""
+        return self if self.pieces else self.with_columns({})
 
 
 def numbered_header(width: int) -> list[str]:

@@ -108,12 +108,14 @@ def test_the_same_message(save, message):
     assert message in both_ways(lambda: described(path))
 
 
-def test_long_files_in_a_folder_with_a_join(save, tmp_path):
+@pytest.mark.parametrize("path", ["log", "whole.csv"])
+def test_long_files_with_a_join(save, tmp_path, path):
+    save(text(LOG.drop(columns="skill")), "whole.csv")
     (tmp_path / "log").mkdir()
     for number, part in enumerate((LOG[:300], LOG[300:])):
         save(text(part.drop(columns="skill")), f"log/{number}.csv")
     skills = save(text(LOG[["item", "skill"]].drop_duplicates()), "skills.csv")
-    found = both_ways(lambda: described(tmp_path / "log", join=[skills]))
+    found = both_ways(lambda: described(tmp_path / path, join=[skills]))
     assert found[:2] == described(save(text(LOG)))[:2]
 
 

@@ -21,6 +21,7 @@ def joined(log: Table, side: Table, source: DataSource) -> tuple[Table, str]:
 
     A log's row is never multiplied: where its matches differ in a column, that column holds lists.
     """
+    log = log.held()
     link, extras = Link(log, side, source), [*source.features, *source.groups]
     pairs = link.pairs()
     key, side_key = link.keys(pairs)
@@ -32,7 +33,10 @@ def joined(log: Table, side: Table, source: DataSource) -> tuple[Table, str]:
             f"{unmatched:,} of the {len(key):,} rows of {log.name} match no row of {side.name} on {on}. "
             f"If other columns link them, {how_to_set(*link.setting('NAME', 'NAME'))}"
         )
-    order, matches = stable_order(side_key), pa.array(key, mask=key < 0)
+    order, matches = (
+        stable_order(side_key),
+        pa.array(key.astype(np.min_scalar_type(-len(side_key)), copy=False), mask=key < 0),
+    )
     order = order[side_key[order] >= 0]
     starts, known = changes(side_key[order]), set(map(name_key, log.header))
     new = {
@@ -44,8 +48,7 @@ def joined(log: Table, side: Table, source: DataSource) -> tuple[Table, str]:
         new |= _marked_skills({name: cells for name, cells in new.items() if name not in extras})
     added = {name: (_per_key(cells.take(order), starts), matches) for name, cells in new.items()}
     counts = log.counts | {"unmatched_rows": log.counts.get("unmatched_rows", 0) + unmatched}
-    columns = [*((cells, None) for cells in link.ours), *added.values()]
-    table = log.rebuilt([*log.header, *added], columns, joined=(*log.joined, *added), counts=counts)
+    table = log.with_columns(added, joined=(*log.joined, *added), counts=counts)
     return table, f"{side.name} on {on}"
 
 

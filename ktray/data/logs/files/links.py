@@ -11,6 +11,7 @@ from ktray.data.logs.arrays import ranks
 from ktray.data.logs.cells import Cells, Column, listed, shown, whole_id
 from ktray.data.logs.files.opening import stem_of
 from ktray.data.logs.formats import TABLE, name_key, name_words
+from ktray.data.logs.gathering import Coded, gathered
 from ktray.data.logs.headers import named, places_for, suited
 from ktray.data.logs.questions import ask
 from ktray.data.logs.table import FILE, Table
@@ -70,10 +71,11 @@ def told_links(log: list[str], side: list[str], side_name: str, source: DataSour
 
 class Link:
     def __init__(self, log: Table, side: Table, source: DataSource) -> None:
-        ours, theirs = log.whole(), side.whole()
-        self.log, self.side, self.source, self.ours, self.theirs = log, side, source, ours, theirs
+        theirs = side.whole()
+        self.log, self.side, self.source, self.theirs = log, side, source, theirs
         # Not through `self`: a cycle would keep the whole log in memory.
-        self._columns = cache(lambda pair: (_ids(ours[pair[0]]), _ids(theirs[pair[1]])))
+        ours = cache(lambda place: gathered(log, [Coded([place])])[0].renamed(whole_id))
+        self._columns = cache(lambda pair: (ours(pair[0]), _ids(theirs[pair[1]])))
 
     def _completed(self, first: Pair) -> list[Pair]:
         """With each other shared column that tells the joined table's rows apart."""
@@ -87,15 +89,18 @@ class Link:
 
     def keys(self, pairs: list[Pair]) -> tuple[np.ndarray, np.ndarray]:
         """For the rows of each table, the number of the side's distinct key; -1 for none."""
-        key, side_key = np.zeros(len(self.ours[0]), np.int64), np.zeros(len(self.theirs[0]), np.int64)
+        rows = len(self._columns(pairs[0])[0].codes)
+        key, side_key = np.zeros(rows, np.int32), np.zeros(len(self.theirs[0]), np.int32)
         for our, their in map(self._columns, pairs):
             names = list(filter(None, their.used()))
-            codes, side_codes = (column.coded_by(names, start=1).astype(np.int64) for column in (our, their))
+            codes, side_codes = (column.coded_by(names, start=1) for column in (our, their))
             # Numbered anew after each column, so that the numbers stay small.
-            side_both, both = side_key * (len(names) + 1) + side_codes, key * (len(names) + 1) + codes
-            known = pa.array(np.unique(side_both[(side_key >= 0) & (side_codes > 0)]))
-            found = (pc.index_in(own, known).fill_null(-1) for own in (side_both, both))
-            side_key, key = (own.to_numpy().astype(np.int64) for own in found)
+            count = np.int64(len(names) + 1)
+            known = pa.array(np.unique((side_key * count + side_codes)[(side_key >= 0) & (side_codes > 0)]))
+            step = max(2**20, 4 * len(known))
+            for own, added in ((side_key, side_codes), (key, codes)):
+                for at in (slice(start, start + step) for start in range(0, len(own), step)):
+                    own[at] = pc.index_in(own[at] * count + added[at], known).fill_null(-1).to_numpy()
         return key, side_key
 
     def pairs(self) -> list[Pair]:
