@@ -72,7 +72,7 @@ def _check_features(rows: Rows, attempts: Attempts) -> None:
 def _attempt_rows(rows: Rows) -> np.ndarray:
     """[rows] which stand for a usable attempt."""
     real = np.ones(len(rows.outcome), bool) if rows.ignored is None else ~rows.ignored
-    if rows.attempt is not None:
+    if rows.attempt is not None and not changes(np.sort(rows.attempt)).all():
         real = _merge_by_id(rows, np.flatnonzero(real), (rows.student.same_codes(), rows.attempt))
     answered = real if rows.keeps_unanswered else real & (rows.outcome != NO_OUTCOME)
     is_kept = answered & (rows.skill.codes > 0)

@@ -69,16 +69,17 @@ class Coded(Whole):
 
 
 @dataclass
-class Timed(Whole):
+class Typed(Whole):
     """Whole numbers and ISO times in place of their text. Any other cells stay as they are."""
 
+    convert: Callable[[Cells], Cells | None] = exactly_typed  # to 64 bits each, if it can
     _is_typed: bool = field(default=True, init=False)
     _is_mixed: bool = field(default=False, init=False)  # Text that was dropped turns out to be needed.
 
     def add(self, *cells: Cells) -> None:
         [own], earlier = cells, self._pieces
         if self._is_typed and (len(own) or not earlier):
-            typed = exactly_typed(own)
+            typed = self.convert(own)
             if typed is not None and (not earlier or typed.type == earlier[0].type):
                 earlier.append(end_to_end([typed]))
                 return

@@ -12,7 +12,7 @@ from ktray.data.logs import doubts
 from ktray.data.logs.cells import NO_VALUE, Cells, Column, in_one_piece, shown, to_numpy, whole_id
 from ktray.data.logs.extras import Extra, gives_away
 from ktray.data.logs.formats import TABLE, name_key
-from ktray.data.logs.gathering import Coded, Timed, Whole, gathered
+from ktray.data.logs.gathering import Coded, Typed, Whole, gathered
 from ktray.data.logs.headers import Match, place_of
 from ktray.data.logs.outcomes import scores_in, to_number
 from ktray.data.logs.roles import Casting
@@ -53,15 +53,16 @@ class Interpreter:
         order, time, ids = roles.get("order", []), roles.get("time", []), roles.get("attempt", [])[:1]
         coded, whole = self._coded({*used, *features.values(), *groups.values()})
         clocks = list(dict.fromkeys([*order, *time, *likely]))
-        whole = list(dict.fromkeys([*whole, *features.values(), *groups.values(), *ids]))
-        wanted = [*coded.values(), *(Coded([p]) for p in events), *(Timed([p]) for p in clocks)]
-        results = iter(gathered(table, [*wanted, *(Whole([p]) for p in whole)]))
+        whole = list(dict.fromkeys([*whole, *features.values(), *groups.values()]))
+        wanted = [*coded.values(), *(Coded([p]) for p in events), *(Typed([p]) for p in clocks)]
+        wanted += [*(Whole([p]) for p in whole), *(Typed([p], _plain_numbers) for p in ids)]
+        results = iter(gathered(table, wanted))
         columns: dict[str, Column] = {role: next(results) for role in coded}
         kinds, timed, cells = ({place: next(results) for place in own} for own in (events, clocks, whole))
 
         inputs = {n: Extra(n, cells[p], source.features[n], table.where) for n, p in features.items()}
         slices = {n: Extra(n, cells[p], "after category", table.where) for n, p in groups.items()}
-        attempt = _attempt_numbers(cells[ids[0]], format.lists) if ids else None
+        attempt = _attempt_numbers(next(results), format.lists) if ids else None
         self.cells = {place: cells[place] for place in roles["skill"]["skill" in columns :]}
         self._rename(columns)
         if format is TABLE and source.columns.student is None:
@@ -193,17 +194,26 @@ def _with_step(problem: Cells, step: Cells) -> Cells:
     return pc.binary_join_element_wise(*(trimmed(cells).cast(pa.string()) for cells in (problem, step)), ": ")
 
 
-def _attempt_numbers(cells: Cells, marks_copies: bool) -> np.ndarray:
+def _plain_numbers(cells: Cells) -> Cells | None:
+    """If the ids are whole numbers that are spelt in one way. That is much faster than hashing millions."""
     text = trimmed(cells)
-    if marks_copies:  # pyKT writes an answer once for each skill, and marks the copies.
-        return np.cumsum(Column.of(text).each(lambda mark: to_number(mark) != 1))
-    length = to_numpy(pc.binary_length(text))
-    with suppress(pa.ArrowInvalid):  # much faster than hashing millions of ids
+    with suppress(pa.ArrowInvalid):
         text[:100].cast(pa.int64())
-        if np.array_equal(length, to_numpy(pc.binary_length(text.cast(pa.int64()).cast(pa.string())))):
-            return to_numpy(text.cast(pa.int64()))
-    numbers = to_numpy(in_one_piece(text).dictionary_encode().indices)
-    return np.where(length > 0, numbers, -1 - np.arange(len(text)))  # With no id, a row is its own attempt.
+        numbers = text.cast(pa.int64())
+        if pc.binary_length(numbers.cast(text.type)).equals(pc.binary_length(text)):
+            return numbers
+    return None
+
+
+def _attempt_numbers(cells: Cells, marks_copies: bool) -> np.ndarray:
+    if marks_copies:  # pyKT writes an answer once for each skill, and marks the copies.
+        return np.cumsum(Column.of(trimmed(cells)).each(lambda mark: to_number(mark) != 1))
+    if cells.type == pa.int64() and not cells.null_count:
+        return to_numpy(cells)
+    text = trimmed(cells)
+    length, numbers = pc.binary_length(text), in_one_piece(text).dictionary_encode().indices
+    # With no id, a row is its own attempt.
+    return np.where(to_numpy(length) > 0, to_numpy(numbers), -1 - np.arange(len(text)))
 
 
 def _labels(skill: Column | None, label: Column | None) -> dict[str, str]:

@@ -17,7 +17,7 @@ from ktray.data.logs.limits import check_limit
 from ktray.data.logs.outcomes import Outcomes, scores_in
 from ktray.data.logs.rows import Rows
 from ktray.data.logs.skills import Skills, splitter
-from ktray.data.logs.table import Table
+from ktray.data.logs.table import Table, Text
 from ktray.data.logs.times.ordering import Ordering
 from ktray.data.source import DataSource
 from ktray.errors import UserError
@@ -28,6 +28,7 @@ _ANSWERS = re.compile(rf"{_ANSWER}( *,( *{_ANSWER})?)*+")
 _TITLE = re.compile(
     rb'(?:(?![ ",;\t]*(?:-?\d|NA\b)|[^\r\n]*\d[ "]*[,;\t][ "]*\d)[^\r\n]*(?:\r\n?+|\n)){0,50}'
 )
+_HEAD = 2**24  # bytes that tell the format
 _SAMPLE = 120  # lines
 
 
@@ -73,11 +74,10 @@ class Lines:
         return f"{self.name}, line {self.number(line)}"
 
 
-def detect_lines(content: bytes) -> tuple[str, bytes] | None:
+def detect_lines(text: Text) -> tuple[str, bytes] | None:
     """The format, and the content with any title above it blanked out."""
-    title = _TITLE.match(content)
-    titled = b"\n" * len(title[0].splitlines()) + content[title.end() :] if title and title[0] else content
-    lines = _first_lines(content)
+    content = text(_HEAD)
+    lines, titled = _first_lines(content), _untitled(content)
     (format, fit), (titled_format, titled_fit) = _best_format(lines), _best_format(_first_lines(titled))
     # One whole block at the top shows what a damaged file is, so that the error can say where.
     if fit <= 0.5 >= titled_fit and not (
@@ -89,10 +89,15 @@ def detect_lines(content: bytes) -> tuple[str, bytes] | None:
     width = max(line.count(",") + 1 for line in lines)
     if format == "matrix" and any(len(set(own)) == len(own) == width > 1 for own in names):
         return None  # Its columns have names.
-    return format, content if fit > titled_fit else titled
+    return format, text(None) if fit > titled_fit else _untitled(text(None))
 
 
-def unnamed_blocks(name: str, content: bytes) -> Table | None:
+def _untitled(content: bytes) -> bytes:
+    title = _TITLE.match(content)
+    return b"\n" * len(title[0].splitlines()) + content[title.end() :] if title and title[0] else content
+
+
+def unnamed_blocks(name: str, text: Text) -> Table | None:
     """A length and then three or more lists of that length, where no format says which list is which."""
 
     def fit(lines: list[str], size: int) -> float:
@@ -103,12 +108,12 @@ def unnamed_blocks(name: str, content: bytes) -> Table | None:
         ]
         return size * sum(whole) / len(lines)
 
-    if not (top := _first_lines(content)) or not re.fullmatch(r"(.*,)? *\d+", top[0]):
+    if not (top := _first_lines(text(_HEAD))) or not re.fullmatch(r"(.*,)? *\d+", top[0]):
         return None
     size = max(range(4, 13), key=lambda size: fit(top, size))
     if fit(top, size) <= max(_best_format(top)[1], 0.8):
         return None
-    lines = Lines.of(name, content)
+    lines = Lines.of(name, text(None))
     lengths, where = _blocks(lines, Layout(size, 1, 1))
     ids = _student_ids(lines, size, lengths)
     students = from_texts(ids or [str(n + 1) for n in range(len(lengths))])
@@ -119,7 +124,7 @@ def unnamed_blocks(name: str, content: bytes) -> Table | None:
 
 
 def _first_lines(content: bytes) -> list[str]:
-    head = b"".join(content[: 2**24].splitlines(keepends=True)[: 2 * _SAMPLE])
+    head = b"".join(content[:_HEAD].splitlines(keepends=True)[: 2 * _SAMPLE])
     return Lines.of("", head.decode(errors="ignore").encode()).text[:_SAMPLE]
 
 

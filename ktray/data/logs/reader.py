@@ -49,11 +49,11 @@ def opened(source: DataSource, frame: Any = None) -> Table | Rows:
         if format in LINE_FORMATS:
             raise UserError(f"{table.name} is a table or several files, so it can't be read as {format}")
     elif format in LINE_FORMATS:
-        return read_lines(table.name, table.text(), format or "", source)
+        return read_lines(table.name, table.text(None), format or "", source)
     elif format is None and match.lacking and not _is_numbered(source):
-        if blocks := unnamed_blocks(table.name, text := table.text()):
+        if blocks := unnamed_blocks(table.name, table.text):
             return blocks
-        if found := detect_lines(text):
+        if found := detect_lines(table.text):
             return read_lines(table.name, found[1], found[0], source)
     # Only a typed table can hold lists, and text only in pyKT's way.
     return unrolled(table, match) if match.format.lists or not table.is_text else table

@@ -16,6 +16,7 @@ SAMPLE = 1000  # rows
 FILE = "file"  # the column that a folder's table gains
 # These columns by their places: whole, or else their first so many rows.
 Read = Callable[[Sequence[int], int | None], list[Cells]]
+Text = Callable[[int | None], bytes]  # the whole file, or else at least its first so many bytes
 Pieces = Callable[[Sequence[int]], Iterator[list[Cells]]]  # the same, some rows at a time
 
 
@@ -29,7 +30,7 @@ class Table:
     where: Where
     header_line: int | None = None
     is_text: bool = False  # its cells were typed or saved by a spreadsheet
-    text: Callable[[], bytes] | None = None  # the whole file, for the formats that have no header
+    text: Text | None = None  # for the formats that have no header
     preamble: bytes | None = None  # its bytes up to the first row, if more rows can follow them as they are
     pieces: Pieces | None = None  # of a long file
     format: str | None = None  # of the layout that its rows were taken out of
@@ -57,6 +58,9 @@ class Table:
 
     def whole(self) -> list[Cells]:
         return self.read(range(len(self.header)), None)
+
+    def each_piece(self, places: Sequence[int]) -> Iterator[list[Cells]]:
+        return self.pieces(places) if self.pieces else iter([self.read(places, None)])
 
     def column(self, place: int) -> Column:
         return column_of(self.read([place], None)[0])

@@ -60,7 +60,11 @@ def list_lengths(cells: Cells) -> np.ndarray:
 
 
 def trimmed(cells: Cells) -> Cells:
-    return pc.utf8_trim(as_text(cells), BLANKS)
+    """Chunks that have nothing to trim aren't copied."""
+    if not isinstance(text := as_text(cells), pa.ChunkedArray):
+        return pc.utf8_trim(text, BLANKS)
+    pairs = ((chunk, pc.utf8_trim(chunk, BLANKS)) for chunk in text.chunks)
+    return pa.chunked_array([old if old.equals(new) else new for old, new in pairs], text.type)
 
 
 def column_of(cells: Cells) -> Column:

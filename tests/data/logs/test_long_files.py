@@ -63,6 +63,8 @@ READABLE = {
     "ISO times": text(LOG),
     "epoch times": text(LOG.assign(timestamp=EPOCH)),
     "fractions": text(LOG.assign(timestamp=EPOCH + 0.25)),
+    "attempt ids": text(LOG.assign(attempt_id=np.arange(600))),
+    "attempt ids that turn into text": text(late("attempt_id", "07", LOG.assign(attempt_id=np.arange(600)))),
     "spelt dates": text(LOG, date_format="%d/%m/%Y %H:%M:%S"),
     "a finer time later": text(late("timestamp", "2023-11-20 10:00:00.5")),
     "another format later": text(late("timestamp", "20 Nov 2023 10:00")),
@@ -102,6 +104,11 @@ def test_the_same_attempts(save, case):
     assert isinstance(both_ways(lambda: described(path, groups=["skill"])), tuple)
 
 
+def test_a_long_file_with_no_header(save):
+    path = save("Title\n" + "4\n1,2,2,3\n0,1,1,0\n3\n3,1,2\n1,1,0\n" * 200)
+    assert both_ways(lambda: len(open_log(path).attempts)) == 1400
+
+
 @pytest.mark.parametrize("message", REFUSED)
 def test_the_same_message(save, message):
     path = save(REFUSED[message])
@@ -117,6 +124,16 @@ def test_long_files_with_a_join(save, tmp_path, path):
     skills = save(text(LOG[["item", "skill"]].drop_duplicates()), "skills.csv")
     found = both_ways(lambda: described(tmp_path / path, join=[skills]))
     assert found[:2] == described(save(text(LOG)))[:2]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("outcome", ["1", "maybe"])
+def test_a_folder_of_long_files(save, tmp_path, kind, outcome):
+    log = late("correct", outcome).astype({"correct": str})
+    for number, part in enumerate((log[:0], log[:5], log[5:300], log[300:])):
+        save(text(part) if kind == "csv" else part.to_parquet(), f"part-{number}.{kind}")
+    found = both_ways(lambda: described(tmp_path, groups=["file"]))
+    assert isinstance(found, tuple) if outcome == "1" else f"part-3.{kind}, " in found
 
 
 CELLS = st.sampled_from(["", "x", "é", '5" nail', '"p,q"', '"p\nq"', '"\nx,x,x\n"', '"""x"""', '"\n,,"'])

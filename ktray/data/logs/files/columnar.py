@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ktray.data.logs.cells import Cells, arrow_buffer, clean
+from ktray.data.logs.files.long_file import changed
 from ktray.data.logs.limits import check_limit
 from ktray.data.logs.table import Table, numbered_rows
 from ktray.data.logs.typed import brief, flattened, from_values
@@ -24,12 +25,15 @@ def from_parquet(name: str, content: bytes | Path) -> Table:
     def damaged(error: Exception) -> UserError:
         return UserError(f"{name} is a damaged Parquet file: {brief(error)}")
 
+    def opened() -> Any:
+        """Anew for each pass, since a folder may have more files than can be open."""
+        reader = pa.OSFile(str(source)) if is_long else pa.BufferReader(source)
+        return pyarrow.parquet.ParquetFile(reader, pre_buffer=False, buffer_size=2**20 * is_long)
+
+    source = content if isinstance(content, Path) else arrow_buffer(content)
+    is_long = isinstance(source, Path)
     try:
-        is_long = isinstance(content, Path)
-        source = (
-            pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(arrow_buffer(content))
-        )
-        file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=2**20 * is_long)
+        file = opened()
         empty = file.schema_arrow.empty_table()
         # For each column here: the file's column that holds it, and its place among that one's fields.
         fields = [
@@ -39,12 +43,15 @@ def from_parquet(name: str, content: bytes | Path) -> Table:
         ]
     except (pa.ArrowException, OSError, ValueError) as error:
         raise damaged(error) from error
-    check_limit(name, file.metadata.num_rows, "rows")
+    metadata = file.metadata
+    check_limit(name, metadata.num_rows, "rows")
 
     def parts(places: Sequence[int], rows: int | None) -> Iterator[list[Cells]]:
         outers = list(dict.fromkeys(fields[place][1] for place in places))
         try:
-            is_whole = rows is None or not file.metadata.num_rows
+            file, is_whole = opened(), rows is None or not metadata.num_rows
+            if is_long and not file.metadata.equals(metadata):
+                raise changed(name)
             for table in [file.read(outers)] if is_whole else file.iter_batches(rows, columns=outers):
                 table.validate(full=True)
                 own = {one: flattened([(one, table.column(table.column_names.index(one)))]) for one in outers}

@@ -270,9 +270,9 @@ def from_delimited(source: File, wanted: Wanted) -> Table:
         file = replace(file, is_spaced=True)
     if long is None:
         file = file.tightened()
-        return Table(name, header, file.read, file.where, start + 1, True, source.whole, preamble)
+        return Table(name, header, file.read, file.where, start + 1, True, source.read, preamble)
     parts = LongDelimited(file, long.rest)
-    return Table(name, header, parts.read, parts.where, start + 1, True, source.whole, pieces=parts.pieces)
+    return Table(name, header, parts.read, parts.where, start + 1, True, source.read, pieces=parts.pieces)
 
 
 def _rows(texts: list[str], delimiter: str, spaces: bool = True) -> list[list[str]]:

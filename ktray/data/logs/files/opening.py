@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from ktray.data.logs.cells import Cells, from_texts, in_one_piece, listed
+from ktray.data.logs.cells import Cells, end_to_end, from_texts, in_one_piece, listed
 from ktray.data.logs.files.columnar import from_parquet
 from ktray.data.logs.files.delimited import from_delimited
 from ktray.data.logs.files.long_file import PARQUET_MARK
@@ -49,7 +49,7 @@ def _decoded(file: File, encoding: str | None) -> File:
     if file.content.startswith((PARQUET_MARK, *WORKBOOK_MARKS)) or (not encoding and file.content.isascii()):
         return file
     if file.long and encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-        file = File(file.name, file.label, file.whole())
+        file = File(file.name, file.label, file.read())
     try:
         return file._replace(content=decode(file.content, encoding).encode())
     except UnicodeError as error:
@@ -63,7 +63,7 @@ def _opened(file: File, wanted: Wanted) -> Table:
     if content.startswith(WORKBOOK_MARKS):
         return from_workbook(name, content, wanted)
     if JSON_START.match(content):
-        return from_json(name, file.whole())
+        return from_json(name, file.read())
     table = from_delimited(file, wanted)
     if (nuls := content.count(0, 0, 1000)) and (
         nuls > len(content[:1000]) / 4 or wanted.score(table.header) < CERTAIN
@@ -77,12 +77,8 @@ def _opened(file: File, wanted: Wanted) -> Table:
 
 def _stacked(name: str, files: list[File], wanted: Wanted) -> Table:
     """The files' rows end to end, with a column for each file's name and for each `key=value` in its path."""
-    parts, lengths = [], []
-    for table, columns, own in _batches(files, wanted):
-        parts.append((replace(table, text=None), columns))
-        lengths += own
-        check_limit(name, len(columns[0]), "rows")
-    header, columns = _end_to_end([part for part in parts if len(part[1][0])] or parts, wanted)
+    table, lengths = _one_after_another(name, files, wanted) or _in_memory(name, files, wanted)
+    header = table.header
     file = np.repeat(np.arange(len(files), dtype=np.int32), lengths)
     added = _from_paths([own.label or "" for own in files])
     added = {key: cells for key, cells in added.items() if name_key(key) not in map(name_key, header)}
@@ -93,12 +89,49 @@ def _stacked(name: str, files: list[File], wanted: Wanted) -> Table:
 
     # Numbers in names that are otherwise alike give the files an order.
     is_series = len({re.sub(r"\d+", "", own.label or "") for own in files}) == 1
-    return replace(parts[0][0], name=name, header_line=None).rebuilt(
-        [*header, *added],
-        [*((cells, None) for cells in columns), *((cells, file) for cells in added.values())],
-        where=where,
-        stretch=None if is_series else file,
+    return replace(table, name=name, header_line=None).with_columns(
+        {key: (cells, file) for key, cells in added.items()}, where=where, stretch=None if is_series else file
     )
+
+
+def _in_memory(name: str, files: list[File], wanted: Wanted) -> tuple[Table, list[int]]:
+    """With each file's number of rows."""
+    parts, lengths = [], []
+    for table, columns, own in _batches(files, wanted):
+        parts.append((replace(table, text=None), columns))
+        lengths += own
+        check_limit(name, len(columns[0]), "rows")
+    header, columns = _end_to_end([part for part in parts if len(part[1][0])] or parts, wanted)
+    return parts[0][0].rebuilt(header, [(cells, None) for cells in columns]), lengths
+
+
+def _one_after_another(name: str, files: list[File], wanted: Wanted) -> tuple[Table, list[int]] | None:
+    """The same for long files, which stay where they are, if they all have the same columns."""
+    if sum(file.long is not None for file in files) <= len(files) / 2:
+        return None
+    tables = [_opened(file, wanted) for file in files]
+    columns = {
+        (*own.header, *(cells.type for cells in own.read(range(len(own.header)), 1))) for own in tables
+    }
+    if len(columns) > 1 or not all(own.has_ids and own.header for own in tables):
+        return None
+    lengths = [sum(len(cells) for [cells] in own.each_piece([0])) for own in tables]
+    check_limit(name, sum(lengths), "rows")
+
+    def pieces(places: Sequence[int]) -> Iterator[list[Cells]]:
+        return (piece for own in tables for piece in own.each_piece(places))
+
+    def first_pieces(places: Sequence[int], most: int) -> Iterator[list[Cells]]:
+        for own, length in zip(tables, lengths, strict=True):
+            yield (piece := own.read(places, most))
+            if len(piece[0]) < length or not (most := most - length):
+                return
+
+    def read(places: Sequence[int], most: int | None) -> list[Cells]:
+        found = pieces(places) if most is None else first_pieces(places, most)
+        return list(map(end_to_end, zip(*found, strict=True)))
+
+    return replace(tables[0], read=read, pieces=pieces, preamble=None), lengths
 
 
 def _batches(files: list[File], wanted: Wanted) -> Iterator[tuple[Table, list[Cells], list[int]]]:

@@ -1,7 +1,7 @@
 """The files that a path stands for, unpacked: one file, a folder, a pattern, or a zip or something in one."""
 
 # Path objects would take seconds for a folder of 100,000 files.
-# ruff: noqa: PTH100, PTH111, PTH112, PTH113, PTH118, PTH119, PTH120, PTH123, PTH207
+# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH118, PTH119, PTH120, PTH123, PTH202, PTH207
 
 import glob
 import gzip
@@ -12,8 +12,9 @@ import stat
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,8 +37,14 @@ class File(NamedTuple):
     content: bytes  # of a long file, only its start
     long: LongFile | None = None
 
-    def whole(self) -> bytes:
-        return b"".join([self.content, *self.long.rest()]) if self.long else self.content
+    def read(self, least: int | None = None) -> bytes:
+        """All of it, or else at least so many bytes."""
+        blocks = [self.content]
+        for block in self.long.rest() if self.long else ():
+            if least is not None and sum(map(len, blocks)) >= least:
+                break
+            blocks.append(block)
+        return b"".join(blocks)
 
 
 def is_pattern(name: str) -> bool:
@@ -72,10 +79,10 @@ def paths_apart_from(name: str, others: Sequence[str]) -> list[tuple[str, str | 
 
 def read_files(name: str, others: Sequence[str] = ()) -> Iterator[File]:
     paths, size = paths_apart_from(name, others), 0
-    archive = _archive_above(os.path.expanduser(name))
+    archive, of_all = _archive_above(os.path.expanduser(name)), cache(lambda: _size_of(paths))
     within = Path(name).expanduser().relative_to(archive).as_posix() if archive else None
     for path, label in _with_progress(paths):
-        whole = _file(path if label or archive else name, label)
+        whole = _file(path if label or archive else name, label, of_all)
         for file in _members(whole, within, others) if _is_archive(whole.content) else [whole]:
             size += file.long.size if file.long else len(file.content)
             check_limit(name, size, "bytes")
@@ -151,14 +158,18 @@ def _members(archive: File, within: str | None, others: Sequence[str]) -> Iterat
         raise UserError(f"{archive.name} is a damaged or locked zip file: {error}") from error
 
 
-def _file(name: str, label: str | None) -> File:
+def _size_of(paths: list[tuple[str, str | None]]) -> int:
+    return sum(os.path.getsize(path) for path, _ in paths if os.path.exists(path))
+
+
+def _file(name: str, label: str | None, of_all: Callable[[], int]) -> File:
     try:
         with open(os.path.expanduser(name), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             check_limit(name, status.st_size, "bytes")
             if stat.S_ISCHR(status.st_mode):
                 raise UserError(f"{name} is a device, not a log")
-            if stat.S_ISREG(status.st_mode) and (long := LongFile.of(name, file, status.st_size)):
+            if stat.S_ISREG(status.st_mode) and (long := LongFile.of(name, file, status.st_size, of_all)):
                 return File(name, label, long.head, long)
             return File(name, label, _unpacked(name, file.readall()))
     except (OSError, ValueError) as error:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ktray.data.logs.cells import Cells
 from ktray.data.logs.formats import name_key
-from ktray.data.logs.gathering import Timed, gathered
+from ktray.data.logs.gathering import Typed, gathered
 from ktray.data.logs.memory import give_back
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.candidates import is_named, is_usual
@@ -55,7 +55,7 @@ class Clocks:
     def judge(self, places: list[int]) -> list[Values]:
         """A date takes in the time of day beside it. Columns that tell nothing are left out."""
         if lacking := [place for place in places if place not in self.cells]:
-            self.cells.update(zip(lacking, gathered(self.table, [Timed([p]) for p in lacking]), strict=True))
+            self.cells.update(zip(lacking, gathered(self.table, [Typed([p]) for p in lacking]), strict=True))
         found = list(filter(None, map(self._if_readable, places)))
         if self.source.time_unit and not any(own.kind == "moment" and not own.was_number for own in found):
             for n, values in enumerate(found):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.logs.arrays import first
+from ktray.data.logs.arrays import filled, first
 from ktray.data.logs.cells import NO_VALUE, Cells, Where, from_texts, in_one_piece, shown, to_numpy
 from ktray.data.logs.questions import ask
 from ktray.data.logs.times.candidates import is_named
@@ -130,13 +130,15 @@ def read_values(name: str, cells: Cells, source: DataSource, where: Where) -> Va
     if (values := _exact(name, cells)) is not None:
         return values
     text = trimmed(cells)
-    is_blank = pc.is_in(pc.ascii_lower(text), from_texts(sorted(_NO_TIME)).cast(text.type))
-    blank = to_numpy(is_blank.cast(pa.uint8())).astype(bool)
+    none = from_texts(sorted(_NO_TIME)).cast(text.type)
+    blank = filled(
+        len(text), bool, lambda at: to_numpy(pc.is_in(pc.ascii_lower(text[at]), none).cast(pa.uint8()))
+    )
     if not blank.any():
         return _parsed(name, text, source, where)
     if blank.all():
         return None
-    rows, known = np.flatnonzero(~blank), pc.invert(is_blank)
+    rows, known = np.flatnonzero(~blank), pa.array(~blank)
     values = _exact(name, cells.filter(known))
     values = values or _parsed(name, text.filter(known), source, lambda row: where(rows[row]))
     place = np.maximum(np.cumsum(~blank) - 1, 0)
@@ -148,7 +150,7 @@ def _parsed(name: str, text: Cells, source: DataSource, where: Where) -> Values:
         return values
     sample, kind, setting = text[:100], "number", "decimal"
     if np.isnan(np.fmax(numbers_in(sample, "point"), numbers_in(sample, "comma"))).mean() < 0.5:
-        readings = {mark: numbers_in(text, mark) for mark in ("point", "comma")}
+        readings = {mark: _numbers_if_likely(text, sample, mark) for mark in ("point", "comma")}
     else:
         dates = read_dates(text)
         readings, kind, setting = dates.readings, dates.kind, "dates"
@@ -167,6 +169,13 @@ def _parsed(name: str, text: Cells, source: DataSource, where: Where) -> Values:
         raise ask(where(row), f"{problem}{f' ({chosen})' if chosen else ''}. {remedy}", FILE_ORDER)
     keys, unit = list(possible.values())[: 1 if is_plain else 2], None if kind == "number" else "us"
     return Values([name], kind, keys, unit, setting=None if is_plain else setting, readings=list(possible))
+
+
+def _numbers_if_likely(text: Cells, sample: Cells, mark: str) -> np.ndarray:
+    """Only the sample's, if that rules this mark out."""
+    if np.isnan(numbers := numbers_in(sample, mark)).any():
+        return numbers
+    return filled(len(text), np.float64, lambda at: numbers_in(text[at], mark))
 
 
 def _exact(name: str, cells: Cells) -> Values | None:
