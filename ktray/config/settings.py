@@ -1,10 +1,12 @@
 """Every setting of a run, with its default. `docs/settings.md` explains them. No torch here."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ktray.data.attempts import Attempts
 from ktray.data.ease import Ease
 from ktray.data.histories import Histories
 from ktray.data.simulators import Learners
@@ -14,6 +16,10 @@ from ktray.models.settings import ModelSettings
 from ktray.settings import Added, Count, Positive, PositiveInt, Settings, Share, Weight
 
 ProbeLength = Annotated[int, Field(ge=1, le=1000)]
+
+ATTEMPTS_PER_PROBE = 150  # of the log, for each skill that is probed
+PROBED_SKILLS = 200, 2000  # the range of that bound
+FREE_WINDOW = 200  # attempts; windows up to this long never thin the inversion rate's sample
 
 
 class Train(Settings):
@@ -111,6 +117,26 @@ class Evaluate(Settings):
 class Probe(Settings):
     length: ProbeLength = 20
     inversions: Count = 1000  # how many test attempts the inversion rate samples
+    # Scales the two bounds below, which keep the probes a small part of a run. Null is no bound.
+    effort: Annotated[Annotated[float, Field(gt=0, le=10**6)] | None, Added(None)] = 1.0
+
+    def skills_in(self, log: Attempts) -> int:
+        """How many are probed."""
+        if self.effort is None:
+            return len(log.skills)
+        fewest, most = PROBED_SKILLS
+        bound = min(max(len(log) // ATTEMPTS_PER_PROBE, fewest), most)
+        return min(math.ceil(self.effort * bound), len(log.skills))
+
+    def inversions_in(self, log: Attempts, window: int) -> int:
+        """Each costs a pass over a window, so long windows get fewer unless the log is large."""
+        if self.effort is None or not len(log):
+            return self.inversions
+        typical = int(log.lengths @ log.lengths.clip(max=window)) / len(log)
+        return math.ceil(self.inversions * min(self.effort * max(len(log) / 1000, FREE_WINDOW) / typical, 1))
+
+    def is_bounded(self, log: Attempts, window: int) -> bool:
+        return self.skills_in(log) < len(log.skills) or self.inversions_in(log, window) < self.inversions
 
 
 class ColdStart(Settings):

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from ktray.config.checking import SettingError, earlier_values, parse_settings
 from ktray.config.own_prior import read_prior
-from ktray.config.settings import RunSettings
+from ktray.config.settings import Probe, RunSettings
 from ktray.data.attempts import Attempts
 from ktray.data.source import DataSource
+from ktray.data.windows import MAX_SEQUENCE_LENGTH
 from ktray.errors import UserError
 from ktray.models.settings import ModelSettings
 from ktray.models.table import DEFAULT_MODEL, settings_class
@@ -40,6 +41,7 @@ class RunConfig:
     paths: dict[str, str] = field(
         default_factory=dict
     )  # of the files that `flat` names without their folders
+    idle: frozenset[str] = frozenset()  # settings that have no effect on its data, and so don't name it
 
     @classmethod
     def of(cls, dotted: Mapping[str, Any]) -> Self:
@@ -61,6 +63,16 @@ class RunConfig:
     def settings(self) -> RunSettings:
         return parse_settings(self.flat, self.model_code)
 
+    def on(self, log: Attempts) -> Self:
+        """With a bound that leaves nothing of this log out, a run has the name that it has with none."""
+        # A user's code needn't be run for a name. Without its window, the longest there is stands in.
+        window = self.flat["sequence_length"]
+        if window == "all":
+            own = None if self.model_code else settings_class(self.flat["model.type"]).window
+            window = own or MAX_SEQUENCE_LENGTH
+        probe = Probe(inversions=self.flat["probe.inversions"], effort=self.flat["probe.effort"])
+        return self if probe.is_bounded(log, window) else replace(self, idle=frozenset({"probe.effort"}))
+
     def config_id(self, data_key: str) -> str:
         files = [part.checksum for part in (self.model_code, self.prior) if part is not None]
         if isinstance(self.prior, Attempts) and self.prior.inputs_checksum:
@@ -68,7 +80,11 @@ class RunConfig:
         # A user's model is named by its source, which needn't be run for that.
         model = UserModelSettings if self.model_code else settings_class(self.flat["model.type"])
         earlier = earlier_values(model).items()
-        named = {key: value for key, value in self.flat.items() if (key, value) not in earlier}
+        named = {
+            key: value
+            for key, value in self.flat.items()
+            if (key, value) not in earlier and key not in self.idle
+        }
         own_version = [model.results_version] * (model.results_version > 1)
         return _hash([RESULTS_VERSION, data_key, named, files, *own_version])
 

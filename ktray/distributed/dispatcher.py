@@ -126,7 +126,9 @@ class Dispatcher(Unsaved, tune.Callback):
                 what = f"torch can't use the GPUs of {result['hostname']}, so runs there train on the CPU"
                 self._say(what, outcome.gpu_fault)
             if (record := outcome.ending.record).status == "done":
-                scores = record.scores.model_dump(exclude_none=True, exclude={"n_test", "n_skills"})
+                scores = record.scores.model_dump(
+                    exclude_none=True, exclude={"n_test", "n_skills", "n_inversions"}
+                )
                 result |= {
                     name if name.startswith("test_") else f"best_{name}": scores[name] for name in scores
                 }

@@ -30,6 +30,11 @@ def probe_batch(skill: Tensor, right: Tensor, length: int, data: DataSummary) ->
     ).with_typical_inputs(data)
 
 
+def skill_sample(skills: list[str], count: int) -> set[str]:
+    """Not by the run's seed or fold, so that runs are compared on the same. A larger one holds a smaller."""
+    return {skills[n] for n in np.random.default_rng(0).permutation(len(skills))[:count]}
+
+
 @torch.inference_mode()
 def probe_curves(model: Model, skills: np.ndarray, length: int, device: torch.device) -> Tensor:
     """[skills, length + 1] the logits y_0 .. y_T. Probabilities would saturate into ties."""

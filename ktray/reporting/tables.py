@@ -82,6 +82,7 @@ def ranking(group: Group) -> Table:
 def worst_skills(entry: Entry) -> Table:
     names = ["label", "n_test", "test_auc", "ndcg", "probe"]
     skills = entry.folder.table(run_path(entry.done[0].run_id, SKILLS), names)
+    skills = skills.filter(skills["ndcg"].is_valid())
     ndcg = skills["ndcg"].to_pylist()
     rows = []
     for index in sorted(range(len(ndcg)), key=ndcg.__getitem__)[:WORST_SKILLS]:

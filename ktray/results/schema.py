@@ -56,6 +56,7 @@ class Scores(Record):
     r2: float | None = None
     inversion_rate: float | None = None
     n_skills: int | None = None  # probed: r1 is r1_count / n_skills
+    n_inversions: int | None = None  # the attempts that the inversion rate sampled
 
 
 class RunRecord(Record):

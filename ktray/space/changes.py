@@ -45,9 +45,8 @@ class ChangeableRun(ConfigResolver):
                 self._learn(model)
             models = list(self._own_keys)
         self._check_known([changes], models)
-        spec = replace(
-            self._spec, config=self.config(self._point, Variant(WHERE, WHERE, changes)), fold=fold, seed=seed
-        )
+        own = self.config(self._point, Variant(WHERE, WHERE, changes)).on(self.dataset.attempts)
+        spec = replace(self._spec, config=own, fold=fold, seed=seed)
         if lack := lacking_input(spec.config, self.dataset):
             raise UserError(f"{WHERE}: {lack}")
         Preflight().check(spec, self.dataset)

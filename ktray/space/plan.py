@@ -118,6 +118,7 @@ class Plan:
         axes = baseline.label if baseline else self._searched
         label = {key: flat[key] for key in axes if key in flat}
         folds = self.space.options.folds or range(1, dataset.folds + 1)
+        config = config.on(dataset.attempts)
         specs = [
             RunSpec(config, dataset.name, dataset.key, fold, seed, dataset.layout)
             for fold, seed in itertools.product(folds, self.space.options.seeds)

@@ -26,7 +26,7 @@ STRETCHES = (
     "and is about those students alone."
 )
 OTHER_SEEDS = "Some runs are paired with a run on another seed."
-OTHER_PROBES = "r1 and r2 are left out where probe.length differs, since they depend on it."
+OTHER_PROBES = "r1 and r2 are left out where probe.length differs, or the skills that were probed."
 TWO_RUNS = "Two runs say little about training noise, so intervals are wide. A third seed narrows them a lot."
 
 

@@ -49,7 +49,10 @@ class Pair(NamedTuple):
 
     @property
     def same_probes(self) -> bool:
-        return self.changed.settings.get("probe.length") == self.baseline.settings.get("probe.length")
+        one, other = (
+            (run.settings.get("probe.length"), run.scores.n_skills) for run in (self.changed, self.baseline)
+        )
+        return one == other
 
 
 def paired_estimate(pairs: Sequence[Pair], metric: str) -> tuple[Estimate, list[float]]:
@@ -79,4 +82,7 @@ def for_verdict(guess: Estimate, metric: str) -> Estimate:
 
 
 def _sampled(run: RunRecord) -> int:
-    return min(int(run.settings.get("probe.inversions") or 1), run.scores.n_test or 1)
+    """A run that doesn't say had at most this many."""
+    return run.scores.n_inversions or min(
+        int(run.settings.get("probe.inversions") or 1), run.scores.n_test or 1
+    )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from ktray.config.settings import RunSettings
 from ktray.data.attempts import Attempts
 from ktray.data.dataset import TEST, Dataset
 from ktray.evaluation.inference import probabilities
-from ktray.evaluation.probes import inversion_rate, probe_curves
+from ktray.evaluation.probes import inversion_rate, inversion_sample, probe_curves, skill_sample
 from ktray.evaluation.targets import score, targets, threshold
 from ktray.metrics import defined
 from ktray.results.folder import PREDICTIONS, SKILLS, parquet_bytes
@@ -49,44 +48,59 @@ def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
         raise Diverged("diverged: some predictions are not numbers; try a lower learning rate")
     scored, label = test.scored, target >= threshold(settings)
     more = {"knowledge_state": target, "mastered": label} if settings.target == "knowledge_state" else {}
-    skills = _by_skill(trainer, test, label, probability)
+    skills = _by_skill(trainer, dataset, test, label, probability)
+    rises, ndcg = (skills[name].drop_null().to_numpy() for name in ("rises", "ndcg"))
     on_test = score(target[scored], probability[scored], settings)
-    inversions = inversion_rate(model, encoded, settings.next_step_windows, settings.probe.inversions, device)
+    windows = settings.next_step_windows
+    most = settings.probe.inversions_in(dataset.attempts, windows.length)
+    sample = len(inversion_sample(encoded, windows, most))
+    inversions = inversion_rate(model, encoded, windows, sample, device)
     scores = Scores.model_validate(
         validation_scores(trainer)
         | {f"test_{name}": defined(value) for name, value in on_test.items()}
-        | {"n_test": scored.sum(), "n_skills": len(skills["skill"]), "inversion_rate": defined(inversions)}
-        | {"r1": skills["rises"].mean(), "r1_count": skills["rises"].sum(), "r2": skills["ndcg"].mean()}
+        | {"n_test": scored.sum(), "inversion_rate": defined(inversions), "n_inversions": sample}
+        | {"r1": rises.mean(), "r1_count": rises.sum(), "r2": ndcg.mean(), "n_skills": len(rises)}
     )
     files = _model_files(trainer, dataset) | {
         PREDICTIONS: parquet_bytes(scored_tables(test, probability, more)),
-        SKILLS: parquet_bytes(pa.table(skills, SKILLS_SCHEMA)),
+        SKILLS: parquet_bytes(skills),
     }
     return Outcome(scores, files, _why_null(scores, settings, dataset))
 
 
-def _by_skill(trainer: Trainer, test: Attempts, label: np.ndarray, probability: np.ndarray) -> dict[str, Any]:
-    """The columns of `skills.parquet`, for every skill of the log, met in training or not."""
-    settings = trainer.settings
-    codes = np.arange(1, len(test.skills) + 1)
+def _by_skill(
+    trainer: Trainer, dataset: Dataset, test: Attempts, label: np.ndarray, probability: np.ndarray
+) -> pa.Table:
+    """`skills.parquet`, with every skill of the log, met in training or not, and probed or not."""
+    settings, log = trainer.settings, dataset.attempts
+    codes, sample = (
+        np.arange(1, len(test.skills) + 1),
+        skill_sample(log.skills, settings.probe.skills_in(log)),
+    )
     if settings.cold_start.skill is not None:
-        codes = codes[[test.skills.index(str(settings.cold_start.skill))]]
+        only = str(settings.cold_start.skill)
+        codes, sample = codes[[test.skills.index(only)]], {only}
     names = [test.skills[code - 1] for code in codes]
+    is_probed = np.array([name in sample for name in names])
     # Alone in a history, one skill that training never saw is like any other.
-    probed, row = np.unique(codes.clip(max=len(trainer.skills) + 1), return_inverse=True)
-    logits = probe_curves(trainer.best, probed, settings.probe.length, trainer.group.device).cpu()[row]
+    probed, row = np.unique(codes[is_probed].clip(max=len(trainer.skills) + 1), return_inverse=True)
+    logits = probe_curves(trainer.best, probed, settings.probe.length, trainer.group.device).cpu()
+    curve = np.full(len(names), -1)
+    curve[is_probed] = row
+    own = pa.array(curve, mask=~is_probed)
     answers, auc = _scores_by_skill(test, label, probability)
-    return {
+    columns = {
         "run_id": [trainer.spec.run_id] * len(names),
         "config_id": [trainer.spec.config_id] * len(names),
         "skill": names,
         "label": [test.skill_labels.get(name, name) for name in names],
         "n_test": answers[codes],
-        "test_auc": list(map(defined, auc[codes])),
-        "rises": metrics.rises(logits.numpy()),
-        "ndcg": metrics.ndcg(logits.numpy()),
-        "probe": probabilities(logits).tolist(),
+        "test_auc": list(map(defined, auc[codes].tolist())),
+        "rises": pa.array(metrics.rises(logits.numpy())).take(own),
+        "ndcg": pa.array(metrics.ndcg(logits.numpy())).take(own),
+        "probe": pa.array(probabilities(logits).tolist(), SKILLS_SCHEMA.field("probe").type).take(own),
     }
+    return pa.table(columns, SKILLS_SCHEMA)
 
 
 def _scores_by_skill(

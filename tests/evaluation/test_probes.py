@@ -1,10 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import ktray
 from ktray.config.checking import parse_settings
+from ktray.config.settings import Probe
+from ktray.data.attempts import Attempts
 from ktray.data.simulators import simulate_exercises
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windowing
@@ -64,3 +68,31 @@ def test_the_monotonic_loss_removes_most_inversions(tmp_path):
     plain, held = (run(data, settings | {"loss.monotonic": weight}, tmp_path).scores for weight in (0, 1))
     assert held.inversion_rate < plain.inversion_rate / 2
     assert held.r2 > plain.r2
+
+
+def test_runs_probe_the_same_sample_of_many_skills_and_are_renamed_only_if_it_leaves_any_out(tmp_path):
+    rng, space = np.random.default_rng(0), DKT | {"train.max_epochs": 1, "probe.length": 2}
+    columns = {"student": 30, "skill": 300, "correct": 2}
+    log = pd.DataFrame({name: rng.integers(count, size=900) for name, count in columns.items()})
+    some, other, every, plenty = (
+        ktray.train(space | own, data=log, out=tmp_path / str(n))
+        for n, own in enumerate([{}, {"folds": 2, "seeds": 1}, {"probe.effort": None}, {"probe.effort": 2.0}])
+    )
+    assert every.runs.run_id[0] == plenty.runs.run_id[0] != some.runs.run_id[0]
+    assert len(some.skills) == every.runs.n_skills[0] == log.skill.nunique() > some.runs.n_skills[0] == 200
+    probed = some.skills.ndcg.notna()
+    assert set(some.skills.skill[probed]) == set(other.skills.dropna(subset="ndcg").skill)
+    assert some.skills.ndcg[probed].tolist() == pytest.approx(every.skills.ndcg[probed].tolist())
+    assert some.runs.r2[0] == pytest.approx(some.skills.ndcg.mean())
+    assert 0 < some.runs.n_inversions[0] < some.runs.n_test[0]
+    ktray.report(tmp_path / "0")
+
+
+def test_only_long_windows_on_long_histories_thin_the_inversions():
+    def sample(lengths, window, **settings):
+        ones = np.ones(sum(lengths), int)
+        return Probe(**settings).inversions_in(Attempts.from_codes(np.array(lengths), ones, ones, 1), window)
+
+    assert sample([900] * 9, 200) == sample([150] * 9, 800) == sample([900] * 900, 800) == 1000
+    assert (sample([900] * 9, 800), sample([900] * 9, 800, effort=2.0)) == (250, 500)
+    assert sample([900] * 9, 800, effort=None) == 1000

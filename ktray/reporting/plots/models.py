@@ -35,6 +35,7 @@ class Probes:
     @classmethod
     def of(cls, entry: Entry) -> "Probes":
         table = entry.folder.table(run_path(entry.done[0].run_id, SKILLS), ["label", "ndcg", "probe"])
+        table = table.filter(table["ndcg"].is_valid())
         curves = to_numpy(table["probe"].combine_chunks().flatten()).reshape(len(table), -1)
         labels = [f"skill {label}" if label.isdecimal() else label for label in table["label"].to_pylist()]
         return cls(labels, to_numpy(table["ndcg"]), curves)
@@ -130,10 +131,8 @@ def with_and_without_pretraining(group: Group, entries: Sequence[Entry]) -> Iter
 
 
 def ndcg_distribution(group: Group, entries: Sequence[Entry]) -> Figure:
-    scores = [
-        np.concatenate([to_numpy(e.folder.table(run_path(r.run_id, SKILLS), ["ndcg"])[0]) for r in e.done])
-        for e in entries
-    ]
+    tables = ([e.folder.table(run_path(r.run_id, SKILLS), ["ndcg"]) for r in e.done] for e in entries)
+    scores = [np.concatenate([to_numpy(table[0].drop_null()) for table in own]) for own in tables]
     edges = np.linspace(min(0.6, *(own.min() for own in scores)), 1, 21)
     panels = []
     for own, (entry, name, color) in zip(scores, _keyed(group, entries), strict=True):
