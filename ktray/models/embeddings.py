@@ -96,11 +96,3 @@ class Difficulty(nn.Module):
 
     def penalty(self) -> Tensor:
         return self.weight.square().sum() * (0.5 * (self.pace / self.spread) ** 2)
-
-
-def mean_over_skills(values: Tensor, skills: Tensor) -> Tensor:
-    """[..., K, width] becomes [..., width], leaving out the padding in `skills` [..., K]."""
-    if skills.shape[-1] == 1:
-        return values.squeeze(-2)
-    real = skills > 0
-    return (values * (real / real.sum(-1, keepdim=True).clamp(min=1))[..., None]).sum(-2)

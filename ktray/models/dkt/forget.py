@@ -4,9 +4,8 @@ from torch import Tensor, nn
 from ktray.data.batches import Batch
 from ktray.models.dkt.network import DKT
 from ktray.models.dkt.settings import DKTSettings
-from ktray.models.embeddings import mean_over_skills
 from ktray.models.log_bins import log_bin
-from ktray.models.practice import Practice
+from ktray.models.recall import Recall
 
 GAP_BINS = 20  # of minutes, up to a year. One more stands for no earlier attempt.
 COUNT_BINS = 10
@@ -50,14 +49,12 @@ class Mix(nn.Module):
 
 def forgetting_signs(batch: Batch, now: Tensor) -> Tensor:
     """[B, A, SIGNS] three one-hot codes for each question, if it comes at the time `now` [B, A]."""
-    practice, times = Practice(batch), batch.times
-    last_on_skill = practice.latest(times.gather(1, practice.step), 1)[..., 0]  # [B, A, K]
-    repeat_gap = _gap_bin(now[..., None] - last_on_skill, practice.count)
-    gap = _gap_bin(now[..., None] - batch.when_asked(times[..., None]), batch.seen[..., None])
-    count = log_bin(practice.count, COUNT_BINS)
-    codes = [repeat_gap, gap.expand_as(count) + GAP_BINS + 1, count + 2 * (GAP_BINS + 1)]
-    signs = batch.correct.new_zeros(*count.shape, SIGNS).scatter_(-1, torch.stack(codes, -1), 1.0)
-    return mean_over_skills(signs, batch.asked_skills)
+    recall, times = Recall(batch), batch.times
+    asked, earlier = recall.asked, recall.count  # [Q]
+    repeat_gap = _gap_bin(asked.each(now) - recall.latest(recall.of_attempts(times), 1)[0], earlier)
+    gap = asked.each(_gap_bin(now - batch.when_asked(times[..., None])[..., 0], batch.seen))
+    codes = [repeat_gap, gap + GAP_BINS + 1, log_bin(earlier, COUNT_BINS) + 2 * (GAP_BINS + 1)]
+    return asked.mean(batch.correct.new_zeros(len(earlier), SIGNS).scatter_(1, torch.stack(codes, 1), 1.0))
 
 
 def _gap_bin(seconds: Tensor, earlier_attempts: Tensor) -> Tensor:
