@@ -5,7 +5,6 @@ import numpy as np
 from ktray.data.attempts import Attempts, in_natural_order, offsets_of
 from ktray.data.features import Feature
 from ktray.data.logs.arrays import (
-    PIECE,
     changes,
     count_codes,
     first,
@@ -17,7 +16,7 @@ from ktray.data.logs.arrays import (
 from ktray.data.logs.cells import Column, shown
 from ktray.data.logs.extras import check_hides_answer, gives_away
 from ktray.data.logs.formats import name_key
-from ktray.data.logs.memory import give_back
+from ktray.data.logs.memory import make_room
 from ktray.data.logs.repeats import find_repeats
 from ktray.data.logs.rows import NO_OUTCOME, Histories, Log, Rows
 from ktray.data.logs.skills import check_width
@@ -35,12 +34,12 @@ def assemble(name: str, rows: Rows) -> Log:
     students, histories = _in_order(name, rows)
     if found := find_repeats(name, rows, histories):
         _without_repeats(rows, histories, *found)
-    _make_room(histories.order)
+    make_room(len(histories.order))
     time = Feature(histories.seconds(histories.order), before=rows.starts) if histories.seconds else None
     numbers = None if histories.numbers is None else take(histories.numbers, histories.order)
     kept = histories.rows(histories.order)
     histories = Histories(None, histories.offsets, kept, histories.tied)
-    _make_room(kept)
+    make_room(len(kept))
     skills, skill_sets, skill_set = _coded_skills(rows, kept)
     items, item = _coded_items(rows, kept)
     correct, rows.outcome = take(rows.outcome, kept), _SERVED.codes
@@ -149,12 +148,12 @@ def _in_order(name: str, rows: Rows) -> tuple[list[str], Histories]:
         row = first(student.codes == student.values.index(""))
         place = rows.where(row if kept is None else kept[row])
         raise UserError(f"{place}: the attempt has no student. Fill it in, or delete the row")
-    _make_room(student.codes)
+    make_room(len(student.codes))
     offsets = offsets_of(count_codes(student.codes, len(student.values)))
     histories = Histories(kept, offsets, grouped_order(student.codes, offsets))
     student = Column(student.values, student.codes[:FIRST_ROWS].copy())
     if rows.sort:
-        _make_room(histories.order)
+        make_room(len(histories.order))
         rows.sort(histories, student.codes)
         rows.sort = None  # It holds the columns' text.
     return student.values, histories
@@ -165,11 +164,6 @@ def _kept(name: str, rows: Rows) -> np.ndarray | None:
     if not is_kept.any():
         raise UserError(f"{name} has no attempts{_why_none(rows)}")
     return None if is_kept.all() else np.arange(len(is_kept), dtype=np.int32)[is_kept]
-
-
-def _make_room(rows: np.ndarray) -> None:
-    if len(rows) > 8 * PIECE:
-        give_back()
 
 
 def _coded_skills(rows: Rows, kept: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:

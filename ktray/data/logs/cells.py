@@ -122,9 +122,9 @@ def arrow_buffer(content: bytes) -> pa.Buffer:
     """
     if len(content) > 2**26:
         return pa.py_buffer(content)
-    copy = pa.BufferOutputStream()
-    copy.write(content)
-    return copy.getvalue()
+    copy = pa.allocate_buffer(len(content))
+    memoryview(copy).cast("B")[:] = content
+    return copy
 
 
 # pyarrow's own conversions from and to Python import pandas, which takes longer than reading a benchmark.

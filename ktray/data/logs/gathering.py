@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ktray.data.logs.arrays import in_threads
 from ktray.data.logs.cells import Cells, Column, chunks_of, clean, end_to_end, to_numpy
 from ktray.data.logs.limits import check_limit
-from ktray.data.logs.memory import give_back
+from ktray.data.logs.memory import make_room
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.values import exactly_typed
 from ktray.data.logs.typed import as_text
@@ -116,7 +116,7 @@ def gathered(table: Table, columns: Sequence[Whole]) -> list[Any]:
     results = []
     for own in columns:
         results.append(own.result(table))
-        give_back()
+        make_room(rows)
     return results
 
 
@@ -132,5 +132,5 @@ def _in_one_array(pieces: list[Cells]) -> pa.Array:
             )
             end -= len(own)
         if len(pieces) % 16 == 1:
-            give_back()
+            make_room(len(numbers))
     return pa.Array.from_buffers(kind, len(numbers), [known, pa.py_buffer(numbers)])

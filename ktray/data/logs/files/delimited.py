@@ -5,6 +5,7 @@ import io
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Self
 
@@ -79,7 +80,7 @@ class Delimited:
     def where(self, row: int) -> str:
         return f"{self.name}, line {next(islice(self._records(), int(row), None), ('?',))[0]}"
 
-    @property
+    @cached_property
     def has_quotes(self) -> bool:
         return not self.by_line and self.content.find(b'"', self.body_start) >= 0
 

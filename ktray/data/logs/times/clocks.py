@@ -8,7 +8,7 @@ import pyarrow as pa
 from ktray.data.logs.cells import Cells
 from ktray.data.logs.formats import name_key
 from ktray.data.logs.gathering import Typed, gathered
-from ktray.data.logs.memory import give_back
+from ktray.data.logs.memory import make_room
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.candidates import is_named, is_usual
 from ktray.data.logs.times.dates import read_dates
@@ -36,7 +36,7 @@ class Clocks:
         """Numbers are moments if their size says so. Ids reach those sizes too, but lie closer together."""
         if self.kept is not None and len(self.cells[place]) > len(self.kept):
             self.cells[place] = self.cells[place].take(self.kept)
-            give_back()
+            make_room(len(self.kept))
         values = read_values(self.table.header[place], self.cells[place], self.source, self.where)
         if values is None or values.kind != "number":
             return values
