@@ -15,6 +15,7 @@ from ktray.results.folder import ResultFolder
 from ktray.results.schema import Epoch
 from ktray.search.run_queue import Task
 from ktray.training.ending import Ending
+from ktray.training.shared_pretraining import LatestPretraining
 
 OUTCOME = "ktray"  # in a task's last result; it is taken out before any of the user's callbacks sees that
 
@@ -43,6 +44,7 @@ def _epoch_result(epoch: Epoch) -> dict[str, Any]:
 class RunTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._dataset: tuple[str, Dataset] | None = None  # the latest, with its key
+        self._pretraining = LatestPretraining()
         import_module("ktray.training.run")  # It brings in torch, which the driver does without.
         from ktray.process_group import gpu_fault
 
@@ -102,6 +104,7 @@ class RunTrainable(tune.Trainable):
             threads=max(1, int(cpus)),
             group=group,
             beside_gpus=gpus > 0 or order.placement.spills,
+            pretraining=self._pretraining,
         ):
             if not isinstance(step, Ending):
                 yield step

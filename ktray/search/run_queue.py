@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 from ktray.config.spec import RunSpec
@@ -72,6 +72,13 @@ class RunQueue:
     def give_back(self, task: Task) -> None:
         del self.running[task.spec.run_id]
         heapq.heappush(self._waiting, (task.priority, -next(self._order), task))
+
+    def hurry(self, run_ids: Container[str]) -> None:
+        """The first of these runs that is waiting goes before all others."""
+        if entry := min((own for own in self._waiting if own[-1].spec.run_id in run_ids), default=None):
+            self._waiting.remove(entry)
+            self._waiting.append(((), -next(self._order), entry[-1]))
+            heapq.heapify(self._waiting)
 
     def drop_waiting(self, unwanted: Callable[[Task], bool]) -> None:
         """Only for runs that have no record."""

@@ -12,6 +12,7 @@ from ktray.search.objectives import ObjectiveValues, objective_values
 from ktray.search.ranking import pareto_front
 from ktray.search.run_queue import Lookup, RunQueue, Task
 from ktray.space.plan import Candidate, Plan
+from ktray.training.shared_pretraining import pretraining_key
 
 
 class Scheduler:
@@ -28,10 +29,11 @@ class Scheduler:
         self._racing: dict[str, list[SuccessiveHalving]] = defaultdict(list)  # by config_id
         self._open_races = set(self._races)
         self._must_confirm = bool(self._options.confirm)
+        self._pretrain_alike: dict[str, set[str]] = defaultdict(set)  # the grid's runs, by their key
         for candidate in plan.grid:
             self._enter(candidate)
             if plan.arms or not self._races:
-                self.queue.reach(candidate.specs, priority=self._slowest_first(candidate))
+                self._queue_whole(candidate)
         self._advance(self._races)
 
     @property
@@ -84,7 +86,10 @@ class Scheduler:
         return self.queue.take()
 
     def finish(self, record: RunRecord) -> None:
+        key = pretraining_key(self.queue.running[record.run_id].spec)
         self.queue.finish(record)
+        if key in self._pretrain_alike:  # The worker that has just come free still holds that pre-training.
+            self.queue.hurry(self._pretrain_alike[key])
         self._advance(self._racing.pop(record.config_id, []))
 
     def values_of(self, candidate: Candidate) -> ObjectiveValues | None:
@@ -157,11 +162,19 @@ class Scheduler:
             race.close(lambda candidate: candidate.config_id in begun)
         self._advance(self._races)
 
-    def _slowest_first(self, candidate: Candidate) -> tuple[float, ...]:
+    def _queue_whole(self, candidate: Candidate) -> None:
+        for spec in candidate.specs:
+            key = pretraining_key(spec)
+            pretrains = key not in self._pretrain_alike
+            self.queue.reach([spec], priority=self._slowest_first(candidate, pretrains))
+            if key is not None:
+                self._pretrain_alike[key].add(spec.run_id)
+
+    def _slowest_first(self, candidate: Candidate, pretrains: bool) -> tuple[float, ...]:
         """A guess that keeps a long run from starting last and leaving the other cores idle."""
         flat, attempts = candidate.config.flat, len(self.plan.dataset_of(candidate.config).attempts)
         width = flat.get("model.hidden_size")
-        return -attempts, -flat["pretrain.epochs"], -(width if isinstance(width, int) else 0)
+        return -attempts, -flat["pretrain.epochs"] * pretrains, -(width if isinstance(width, int) else 0)
 
 
 def _grouped(candidates: Iterable[Candidate], key: Callable[[Candidate], Hashable]) -> list[list[Candidate]]:

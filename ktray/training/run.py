@@ -25,6 +25,7 @@ from ktray.training.ending import Cause, Ending
 from ktray.training.lanes import LANES
 from ktray.training.leaks import Leaks, check_trained, check_untrained
 from ktray.training.outcome import score_run, validation_scores
+from ktray.training.shared_pretraining import LatestPretraining
 from ktray.training.trainer import Diverged, Trainer
 
 CHECKPOINT_SECONDS = 20.0
@@ -53,6 +54,7 @@ def run_steps(
     on_epoch: Callable[[Epoch], None] | None = None,
     on_part: OnPart | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    pretraining: LatestPretraining | None = None,
 ) -> Iterator[list[Epoch] | Ending]:
     """Train from the run's last checkpoint, if it has one, and store the result.
 
@@ -65,7 +67,7 @@ def run_steps(
     threads, group = share_cores(threads, group, spec, dataset)
     try:
         with torch_set_up(threads):
-            job = _Job(spec, dataset, folder, group, beside_gpus)
+            job = _Job(spec, dataset, folder, group, beside_gpus, pretraining or LatestPretraining())
             yield from job.train(until_epoch or math.inf, on_epoch, on_part, checkpoint_seconds)
             record, files = job.result()
     except StorageError:
@@ -108,10 +110,16 @@ def _ends_the_worker(error: BaseException) -> bool:
 
 class _Job:
     def __init__(
-        self, spec: RunSpec, dataset: Dataset, folder: ResultFolder, group: ProcessGroup, beside_gpus: bool
+        self,
+        spec: RunSpec,
+        dataset: Dataset,
+        folder: ResultFolder,
+        group: ProcessGroup,
+        beside_gpus: bool,
+        pretraining: LatestPretraining,
     ) -> None:
         self.spec, self.dataset, self.folder, self.group = spec, dataset, folder, group
-        self._counted = time.perf_counter()
+        self._counted, self._pretraining = time.perf_counter(), pretraining
         self.trainer = Trainer(spec, dataset, group)
         if beside_gpus and self.trainer.settings.train.precision == "auto":
             self.trainer.updater.in_bfloat16 = False
@@ -123,6 +131,7 @@ class _Job:
             self.trainer.progress.devices.append(device)
         if not self.trainer.progress.steps:
             check_untrained(self.trainer)
+        pretraining.lend(self.trainer)
 
     def train(
         self,
@@ -141,7 +150,9 @@ class _Job:
             if (check := trainer.advance()) is not None:
                 if on_part:
                     on_part(check, len(trainer.progress.part_losses), trainer.parts)
-            elif on_epoch and phase == "train":
+            elif phase == "pretrain":
+                self._pretraining.keep(trainer)
+            elif on_epoch:
                 on_epoch(trainer.progress.curve[-1])
 
     def result(self) -> tuple[RunRecord, dict[str, bytes]]:

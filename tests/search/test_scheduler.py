@@ -221,3 +221,10 @@ def test_a_model_whose_rerun_is_lost_does_not_fall_behind_those_that_were_confir
         del records[rerun.run_id]
     assert summary(scheduler)[0]["config_id"] == winner
     assert not any(row["confirmed"] for row in summary(scheduler))
+
+
+def test_runs_that_pretrain_alike_follow_each_other_and_do_not_start_together():
+    space = BASE | {"pretrain.epochs": 2, "search": {"sequence_length": [5, 9]}, "seeds": [0, 1, 2]}
+    assert [task.spec.seed for task in drive(space)[1]] == [0, 0, 1, 1, 2, 2]
+    scheduler = Scheduler(prepare(space), lambda _: None)
+    assert [scheduler.next_task().spec.seed for _ in range(3)] == [0, 1, 2]
