@@ -1,6 +1,6 @@
-"""How ktray's costs grow, on one core: ANTM beside DKT, ten times the data, and predictions.
+"""How ktray's costs grow, on one core: ten times the data, and predictions.
 
-python benchmarks/scaling.py [antm] [data] [predict]
+python benchmarks/scaling.py [data] [predict]
 """
 
 import os
@@ -29,19 +29,6 @@ def epoch(data, settings):
     """Seconds, and the process's peak megabytes."""
     process, run = ktray_train(data, CORE, THREE_EPOCHS | settings)
     return statistics.median(epoch["seconds"] for epoch in run["curve"]), process.megabytes
-
-
-def antm():
-    for units in (64, 200):
-        for length in (20, 200):
-            shape = {"model.hidden_size": units, "sequence_length": length}
-            (dkt, _), (own, _) = (
-                epoch("assist2009-dkvmn", shape | {"model.type": m}) for m in ("dkt", "antm")
-            )
-            print(f"{units} units, length {length}: DKT {dkt:.2f} s, ANTM {own:.2f} s, {own / dkt:.1f} times")
-    for length in (20, 200, 400, 800):
-        one_epoch = {"model.type": "antm", "sequence_length": length, "train.max_epochs": 1}
-        print(f"ANTM on statics2011, length {length}: {epoch('statics2011', one_epoch)[1]:.0f} MB")
 
 
 def data():
@@ -88,6 +75,6 @@ def predict():
 
 
 if __name__ == "__main__":
-    for part in (antm, data, predict):
+    for part in (data, predict):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -9,9 +9,12 @@ import pytest
 import yaml
 
 import ktray
+from ktray.models.antm.settings import ANTMSettings
 
 STORED = Path(__file__).with_name("format_1")
 SET_THERE = ("model.type", "sequence_length", "model.hidden_size", "model.embedding_size")
+FIRST_ANTM = {"model.dropout": 0.1, "model.decay": 1.0, "model.skill_spread": 0.0, "model.output_pace": 1.0}
+FIRST_ANTM |= {"train.min_gain": 2e-4, "train.clip": 0.0, "train.average": 1.0, "train.fewest_batches": 16}
 
 
 def test_its_tables_open_and_its_report_is_written(tmp_path):
@@ -42,6 +45,9 @@ def test_its_sweep_finds_its_runs_on_the_same_students_and_trains_nothing(tmp_pa
     before = ktray.open_results(STORED)
     first = yaml.safe_load((Path(__file__).parents[2] / "search_spaces/first_ratchet.yaml").read_text())
     as_it_was = {key: {"ratchet": value} for key, value in first.items() if key not in SET_THERE}
+    for key, value in FIRST_ANTM.items():
+        as_it_was.setdefault(key, {})["antm"] = value
+    monkeypatch.setattr(ANTMSettings, "results_version", 1)  # Raising it renames runs on purpose.
     space = before.study.space | as_it_was | {"train.weight_decay": {"dkt": 0.2}}
     after = ktray.sweep(space, out=tmp_path / "copy")
     assert after.study.data == before.study.data

@@ -6,10 +6,12 @@ after each attempt [B, T, H], which drives the memory, and what it recalls for e
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
 from ktray.data.batches import Batch
 from ktray.models.antm.settings import ANTMSettings
+from ktray.models.attention.attend import Tokens, lots_of, within_memory
+from ktray.models.skill_list import SkillList
 
 HIDDEN = -1e4  # an attention score that leaves no weight
 
@@ -23,40 +25,49 @@ class AttentionController(nn.Module):
 
     def __init__(self, settings: ANTMSettings) -> None:
         super().__init__()
-        self.heads, hidden = settings.heads, settings.hidden_size
+        self.heads, self.decay, hidden = settings.heads, settings.decay, settings.hidden_size
         self.keys_and_values = nn.Linear(settings.embedding_size, 2 * hidden)
         self.queries = nn.Linear(settings.embedding_size, hidden)
+        # Keys start as their queries, so that skills are attended to as soon as their vectors grow alike.
+        self.keys_and_values.weight.data[:hidden] = self.queries.weight.data.mul_(2)
         # A key and a value that are always there. The weight left on them tells how little has been seen.
         self.blank = nn.Parameter(0.1 * torch.randn(1, 1, 2 * hidden))
 
     def forward(self, inputs: Tensor, embed: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
-        projected = self.keys_and_values(inputs).float()
-        keys, values = torch.cat([self.blank.expand(len(inputs), -1, -1), projected], 1).chunk(2, 2)
-        recalled = self._attend(keys, values, embed, batch)
-        if batch.stepwise:  # Each attempt has just been a question.
-            before_attempts = recalled[:, :-1]
-        else:
-            seen = torch.arange(inputs.shape[1], device=inputs.device).expand_as(batch.items)
-            before_attempts = self._attend(keys, values, embed, batch.asking_attempts(seen))
-        return (values[:, 1:] + before_attempts).tanh(), recalled
+        tokens, projected, steps = Tokens.of(batch), self.keys_and_values(inputs), inputs.shape[1]
+        blank = self.blank.to(projected.dtype).expand(len(inputs), -1, -1)
+        width = _in_whole_vectors(1 + steps)
+        spare = projected.new_zeros(len(inputs), width - 1 - steps, projected.shape[2])
+        keys, values = map(self._by_head, torch.cat([blank, projected, spare], 1).chunk(2, 2))
+        queries = self._by_head(self.queries(embed(tokens.skills))) * keys.shape[3] ** -0.5
+        apart = _no_skill_in_common(tokens.skills, batch.skills, width)
+        read = within_memory(self._read, scores=queries.shape[:3].numel() * steps)
 
-    def _attend(self, keys: Tensor, values: Tensor, embed: nn.Module, batch: Batch) -> Tensor:
-        queries = self.queries(embed(batch.asked_skills)).float()
-        by_head = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values))
-        with torch.autocast(keys.device.type, enabled=False):
-            attended = scaled_dot_product_attention(*by_head, attn_mask=self._fixed_scores(batch))  # type: ignore[misc]
-        return attended.transpose(1, 2).flatten(2)
+        in_line, reads = apart.shape[1] - tokens.loose.shape[1], []
+        lots = [(tokens.places[:1, lot], _in_whole_vectors(lot.stop)) for lot in lots_of(in_line)]
+        lots += [(tokens.loose[:, lot], width) for lot in lots_of(tokens.loose.shape[1])]
+        sizes = [places.shape[1] for places, _ in lots]
+        for (places, end), own, own_apart in zip(
+            lots, queries.split(sizes, 2), apart.split(sizes, 1), strict=True
+        ):
+            seen = (keys, values) if end == width else (keys[:, :, :end], values[:, :, :end])
+            reads.append(read(own, *seen, places, own_apart[:, None, :, :end]).transpose(1, 2))
+        recalled = torch.cat(reads, 1).flatten(2)
+        return (projected.chunk(2, 2)[1] + recalled[:, :steps]).tanh(), tokens.asked(recalled)
 
-    def _fixed_scores(self, batch: Batch) -> Tensor:
-        """[B, heads, A, 1 + T] added to the learned scores. The blank comes first."""
-        device, steps = batch.seen.device, batch.skills.shape[1]
-        seen = batch.seen[:1] if batch.stepwise else batch.seen
-        age = (seen[:, None, :, None] - torch.arange(steps, device=device)).float()
-        head = torch.arange(self.heads, device=device)[:, None, None]
-        decay = head // 2 / max(1, (self.heads - 1) // 2)  # from none to 1 / age
-        recency = pad(torch.where(age > 0, -decay * age.clamp(min=1).log(), HIDDEN), (1, 0))
-        other_skill = pad(_no_skill_in_common(batch), (1, 0))[:, None].float()
-        return recency.addcmul(other_skill, HIDDEN * (head % 2))
+    def _by_head(self, vectors: Tensor) -> Tensor:
+        return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
+
+    def _read(self, queries: Tensor, keys: Tensor, values: Tensor, places: Tensor, apart: Tensor) -> Tensor:
+        """For queries that have seen `places` [B or 1, queries] attempts. The blank is the first key."""
+        ages = places[:, None, :, None] - torch.arange(keys.shape[2] - 1, device=keys.device)
+        head = torch.arange(self.heads, device=keys.device)[:, None, None]
+        decay = head // 2 * (self.decay / max(1, (self.heads - 1) // 2))
+        recency = pad(torch.where(ages > 0, -decay * ages.clamp(min=1).log(), HIDDEN), (1, 0))
+        scores = queries @ keys.mT
+        fixed = scores.detach()  # A constant needs no place in the graph.
+        fixed.add_(recency.to(scores.dtype))[:, 1::2].add_(apart.to(scores.dtype), alpha=HIDDEN)
+        return scores.softmax(3) @ values
 
 
 class LSTMController(nn.Module):
@@ -84,10 +95,23 @@ class FeedForwardController(nn.Module):
 CONTROLLERS = {"attention": AttentionController, "lstm": LSTMController, "feedforward": FeedForwardController}
 
 
-def _no_skill_in_common(batch: Batch) -> Tensor:
-    """[B, A, T] for each question and attempt."""
-    apart = torch.ones((), dtype=torch.bool, device=batch.skills.device)
-    for asked in batch.asked_skills.where(batch.asked_skills > 0, -1).int().unbind(2):
-        for attempted in batch.skills.int().unbind(2):
-            apart = apart & (asked[:, :, None] != attempted[:, None, :])
-    return apart
+def _in_whole_vectors(keys: int) -> int:
+    """On a CPU, a softmax in bfloat16 over any other number takes up to four times as long."""
+    return -(-keys // 16) * 16
+
+
+def _no_skill_in_common(asked: Tensor, attempted: Tensor, width: int) -> Tensor:
+    """Skills [B, N, K] and [B, T, K] give [B, N, width] of 0 or 1: 0 for the blank, and then the attempts."""
+    (rows, steps, _), device = attempted.shape, asked.device
+    queries, keys = SkillList(asked), SkillList(attempted)
+    row = torch.arange(rows, device=device)[:, None]
+    wanted, met = (listed.codes * rows + listed.each(row) for listed in (queries, keys))
+    # A line of the table for each skill of each history marks its attempts. The last line is empty.
+    known = pad(met.sort().values, (0, 1), value=2**62)
+    table = torch.zeros(len(known), width, dtype=torch.uint8, device=device)
+    column = keys.each(torch.arange(1, 1 + steps, device=device))
+    table[torch.searchsorted(known, met), column] = (keys.codes > 0).to(table.dtype)
+    line = torch.searchsorted(known, wanted)
+    shared = queries.sum(table.index_select(0, line.where(known[line] == wanted, len(known) - 1)))
+    shared[..., 0] = 1
+    return shared.clamp_(max=1).bitwise_xor_(1)

@@ -70,9 +70,8 @@ def attend(
     The `queries` are scaled already, and are those of all tokens or of the questions alone. Unless a token
     `sees_itself`, only the T attempts need keys and values. `decay` [heads, 1, 1] is AKT's rate.
     """
-    read = partial(_read, sees_itself=sees_itself, decay=decay, dropout=dropout)
-    if torch.is_grad_enabled() and queries.shape[:3].numel() * keys.shape[2] > MOST_SCORES_KEPT:
-        read = partial(checkpoint, read, use_reentrant=False)
+    plain = partial(_read, sees_itself=sees_itself, decay=decay, dropout=dropout)
+    read = within_memory(plain, scores=queries.shape[:3].numel() * keys.shape[2])
     in_line = queries.shape[2] - loose.shape[1]
     steps = values.shape[2] - loose.shape[1] * sees_itself
     step = torch.arange(in_line, device=queries.device)
@@ -80,7 +79,7 @@ def attend(
     past_keys, past_values = (part[:, :, :steps].flip(2).contiguous() for part in (keys, values))
 
     reads = []
-    line_lots, loose_lots = _lots(in_line), _lots(loose.shape[1])
+    line_lots, loose_lots = lots_of(in_line), lots_of(loose.shape[1])
     lots = iter(queries.split([lot.stop - lot.start for lot in line_lots + loose_lots], 2))
     for lot in line_lots:
         first = steps - max(lot.stop - (not sees_itself), 1)
@@ -95,7 +94,12 @@ def attend(
     return result * (places > 0).to(result.dtype)[:, None, :, None]
 
 
-def _lots(count: int) -> list[slice]:
+def within_memory(read: Callable[..., Tensor], scores: int) -> Callable[..., Tensor]:
+    is_large = torch.is_grad_enabled() and scores > MOST_SCORES_KEPT
+    return partial(checkpoint, read, use_reentrant=False) if is_large else read
+
+
+def lots_of(count: int) -> list[slice]:
     """Of nearly equal size."""
     lots = -(-count // QUERIES_AT_ONCE)
     return [slice(count * n // lots, count * (n + 1) // lots) for n in range(lots)]
