@@ -82,8 +82,10 @@ def train(
 ) -> None:
     """Train and score one model, without Ray. Of a search, it takes the first grid point, fold and seed."""
     from ktray.api.sweeps import train_plan
+    from ktray.memory import keep_for_reuse
 
     plan = _prepare(space, data, assignments, columns, single_run=True)
+    keep_for_reuse()
     _show(plan, out, lambda display: train_plan(plan, out, listener=display), single_run=True)
 
 

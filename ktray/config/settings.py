@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ktray.data.attempts import Attempts
-from ktray.data.ease import Ease
+from ktray.data.ease import Ease, EaseByOthers
 from ktray.data.histories import Histories
 from ktray.data.simulators import Learners
 from ktray.data.summary import DataSummary
@@ -167,10 +167,11 @@ class RunSettings(Settings):
     def unused(self) -> set[str]:
         return {"mastery_threshold"} if self.target == "next_answer" else set()
 
-    def summary_of(self, train: Histories) -> DataSummary:
-        """What the model is told of its training attempts, which are in its codes."""
-        ease = None if self.model.window is None else Ease.of(train, self.model.reads_item_ease())
-        return DataSummary.of(train, self.training_windows.length, ease)
+    def summary_of(self, train: Histories) -> tuple[DataSummary, EaseByOthers | None]:
+        """What the model is told of the training attempts, which are in its codes, and their items' ease."""
+        counted = self.model.window and Ease.counted(train, self.model.reads_item_ease())
+        ease, by_others = counted or (None, None)
+        return DataSummary.of(train, self.training_windows.length, ease), by_others
 
     @property
     def training_windows(self) -> Windowing:

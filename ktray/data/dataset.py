@@ -114,15 +114,16 @@ class Dataset:
         if not 1 <= fold <= self.folds:
             raise UserError(f"folds: {self.name} has no fold {fold}; its folds are 1 to {self.folds}")
 
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """Where each starts. A history is a few of one role each, far quicker to count than its attempts."""
+        is_start = np.append(True, self.role[1:] != self.role[:-1])[: len(self.role)]
+        is_start[self.attempts.offsets[:-1]] = True
+        return np.flatnonzero(is_start)
+
     def chosen(self, fold: int, use: Use) -> Histories:
         """Those with such attempts, up to the last of them. The earlier ones are context."""
-        # A history is a few stretches of one role each, which are far quicker to count than its attempts.
-        offsets, is_start = (
-            self.attempts.offsets,
-            np.append(True, self.role[1:] != self.role[:-1])[: len(self.role)],
-        )
-        is_start[offsets[:-1]] = True
-        starts = np.flatnonzero(is_start)
+        offsets, starts = self.attempts.offsets, self.stretches
         uses, sizes = self.uses(fold, starts), np.diff(starts, append=len(self.role))
         first = np.searchsorted(starts, offsets[:-1])
         earlier, own = (np.add.reduceat(sizes * marked, first) for marked in (uses < use, uses == use))

@@ -33,36 +33,26 @@ class Ease(BaseModel):
     items: list[float]  # by code, in logits
 
     @classmethod
-    def of(cls, train: Histories, of_items: bool = True) -> Self:
-        """`train` is in the model's codes."""
-
-        def count(part: Attempts, _: np.ndarray) -> np.ndarray:
-            """[2, skills + 1] attempts and right answers. Code 0 has those on any skill."""
-            (attempt, skill), codes = part.skill_pairs(), len(part.skills) + 1
-            counts = np.array([np.bincount(skill, own, codes) for own in (None, part.correct[attempt])])
-            counts[:, 0] = len(part), part.correct.sum()
-            return counts
-
-        attempts, right = reduce(np.add, train.map(count))
-        share = right[0] / attempts[0] if attempts[0] else 0.5
-        effects = ((right - share * attempts) / (attempts + SKILL_DOUBT))[1 : 1 + _last(attempts)]
+    def counted(cls, train: Histories, of_items: bool = True) -> tuple[Self, "EaseByOthers | None"]:
+        """`train` is in the model's codes. The second is for its own attempts."""
+        share, sets = train.share_correct, train.log.skill_sets
+        _, skill_set, correct, attempts = train.counts
+        by_set = (np.bincount(skill_set, own, len(sets)) for own in (attempts, attempts * correct))
+        counts, right = (np.bincount(sets[sets > 0], own.repeat(train.log.skill_counts)) for own in by_set)
+        known = np.flatnonzero(counts).max(initial=0)
+        effects = ((right - share * counts) / (counts + SKILL_DOUBT))[1 : 1 + known]
         by_skill = cls(share=share, skills=effects.round(4).tolist(), items=[])
-        if not of_items or len(train.students) < FEWEST_STUDENTS:
-            return by_skill
-        items = _estimate(by_skill._evidence(train).sum(2))[1:].round(4).tolist()
-        return cls(share=share, skills=by_skill.skills, items=items)
-
-    def by_others(self, train: Histories) -> "EaseByOthers | None":
-        """`train` is what it was counted on."""
-        if not self.items:
-            return None
-        groups = self._evidence(train)
-        return EaseByOthers(_estimate(groups.sum(2, keepdims=True) - groups))
+        if not of_items or len(train.students) < FEWEST_STUDENTS or not train.counts.item.any():
+            return by_skill, None
+        groups = by_skill._evidence(train)
+        whole = groups.sum(2, keepdims=True)
+        items = _estimate(whole)[1:, 0].round(4).tolist()
+        return cls(share=share, skills=by_skill.skills, items=items), EaseByOthers(_estimate(whole - groups))
 
     def features(self, attempts: Attempts, item_ease: np.ndarray | None = None) -> dict[str, Feature]:
         """Training attempts bring their own `item_ease` [N]."""
         item = self._tables[1].take(attempts.item, mode="clip") if item_ease is None else item_ease
-        return _features(self._by_skills(attempts) + SLOPE * item, item)
+        return _features(self._by_skill_set(attempts)[attempts.skill_set] + SLOPE * item, item)
 
     def typical_features(self, size: int) -> dict[str, Feature]:
         return _features(np.full(size, self.share), np.zeros(size))
@@ -82,22 +72,23 @@ class Ease(BaseModel):
         """No code, or a new one, adds nothing."""
         return [np.pad(np.array(own, float), 1) for own in (self.skills, self.items)]
 
-    def _by_skills(self, attempts: Attempts) -> np.ndarray:
+    def _by_skill_set(self, attempts: Attempts) -> np.ndarray:
         effects = self._tables[0].take(attempts.skill_sets, mode="clip").sum(1)
-        return (self.share + effects / attempts.skill_counts.clip(min=1))[attempts.skill_set]
+        return self.share + effects / attempts.skill_counts.clip(min=1)
 
     def _evidence(self, train: Histories) -> np.ndarray:
         """[2, items + 1, GROUPS] how far answers were above their skills' and students', and their weight."""
+        chances, cells = self._by_skill_set(train.log), (train.counts.item.max() + 1) * GROUPS
 
         def count(part: Attempts, rows: np.ndarray) -> np.ndarray:
-            chance, student = self._by_skills(part), part.student
+            chance = chances.take(part.skill_set)
             surprise = part.correct - chance
-            surprise -= (np.bincount(student, surprise) / (part.lengths + STUDENT_DOUBT))[student]
-            cell, cells = _cells(part, rows), (len(part.items) + 1) * GROUPS
+            by_student = np.add.reduceat(surprise, part.offsets[:-1]) / (part.lengths + STUDENT_DOUBT)
+            surprise -= by_student.repeat(part.lengths)
+            cell = _cells(part, rows)
             return np.array([np.bincount(cell, own, cells) for own in (surprise, chance * (1 - chance))])
 
-        sums = reduce(np.add, train.map(count)).reshape(2, -1, GROUPS)
-        return sums[:, : 1 + _last(sums[1].any(1))]
+        return reduce(np.add, train.bare().map(count)).reshape(2, -1, GROUPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +104,6 @@ class EaseByOthers:
 
 def _cells(part: Attempts, rows: np.ndarray) -> np.ndarray:
     return part.item.astype(np.int64) * GROUPS + np.repeat(rows % GROUPS, part.lengths)
-
-
-def _last(counts: np.ndarray) -> int:
-    """The highest code that occurs."""
-    return int(np.flatnonzero(counts).max(initial=0))
 
 
 def _estimate(evidence: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,15 @@ LARGE = 2**22  # attempts. A log with more is worked on in parts
 PART = 2**20
 
 Result = TypeVar("Result")
+
+
+class Counts(NamedTuple):
+    """[P] each item, skill set and outcome that occur together, in that order, and in how many attempts."""
+
+    item: np.ndarray
+    skill_set: np.ndarray
+    correct: np.ndarray
+    attempts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +92,7 @@ class Histories:
     def map(self, work: Callable[[Attempts, np.ndarray], Result]) -> Iterator[Result]:
         """`work(attempts, rows)` on each part, in order."""
         if len(parts := self.parts()) == 1:
-            return iter([work(self._only_part, parts[0])])
+            return iter([work(self.attempts(), parts[0])])
         return ahead(lambda rows: work(self[rows].attempts(), rows), parts, self.threads)
 
     def sample(self, attempts: int) -> Self:
@@ -93,33 +102,49 @@ class Histories:
         rows = np.random.default_rng(0).permutation(len(self.students))
         return self[np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.lengths[rows]), attempts)])]
 
+    def bare(self, with_features: bool = False) -> Self:
+        """With only skills, items and answers, which are quicker to copy."""
+        features = self.log.features if with_features else {}
+        return replace(
+            self, log=replace(self.log, time=None, order=None, row=None, features=features, groups={})
+        )
+
     def used(self) -> tuple[list[str], list[str]]:
         """The skills and the items that occur."""
-        item, skill_set, _ = self._pairs
-        skills, items = np.unique(self.log.skill_sets[np.unique(skill_set)]), np.unique(item)
+        items, sets = np.unique(self.counts.item), np.unique(self.counts.skill_set)
+        skills = np.unique(self.log.skill_sets[sets])
         return [self.log.skills[c - 1] for c in skills if c], [self.log.items[c - 1] for c in items if c]
 
+    def in_own_codes(self) -> Self:
+        """With the skills and items that are `used` first."""
+        if (used := self.used()) == (self.log.skills, self.log.items):
+            return self
+        own, item = replace(self, log=self.log.recoded(*used)), np.diff(self.counts.item, prepend=0) > 0
+        vars(own)["counts"] = self.counts._replace(item=item.cumsum())  # This saves a pass.
+        return own
+
     def item_skills(self) -> list[list[int]]:
-        """For each item that occurs, the skills that it has most often, by their places in `used`."""
-        item, skill_set, counts = self._pairs
-        order = np.lexsort((counts, item))
+        """For each item that occurs, the skills that it has most often."""
+        item, skill_set, _, attempts = self.counts
+        starts = np.flatnonzero(np.diff(item, prepend=-1) | np.diff(skill_set, prepend=-1))
+        order = starts[np.lexsort((np.add.reduceat(attempts, starts), item[starts]))]
         commonest = order[(np.diff(item[order], append=-1) != 0) & (item[order] > 0)]
-        known = np.union1d(self.log.skill_sets[np.unique(skill_set)], [0])
-        codes = np.searchsorted(known, self.log.skill_sets[skill_set[commonest]])
-        return [list(filter(None, own)) for own in codes.tolist()]
+        return [list(filter(None, own)) for own in self.log.skill_sets[skill_set[commonest]].tolist()]
 
     @cached_property
-    def _only_part(self) -> Attempts:
-        return self.attempts()
-
-    @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each item and skill set that occur together, and how often."""
-        sets = len(self.log.skill_sets)
+    def counts(self) -> Counts:
+        shape = len(self.log.items) + 1, len(self.log.skill_sets), 2
+        kind = np.int32 if math.prod(shape) < 2**31 else np.int64  # It sorts twice as fast.
 
         def count(part: Attempts, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return np.unique(part.item.astype(np.int64) * sets + part.skill_set, return_counts=True)
+            key = (part.item.astype(kind) * shape[1] + part.skill_set) * 2 + part.correct
+            return np.unique(key, return_counts=True)
 
-        keys, counts = map(np.concatenate, zip(*self.map(count), strict=True))
-        pairs, place = np.unique(keys, return_inverse=True)
-        return *np.divmod(pairs, sets), np.bincount(place, counts)
+        keys, attempts = map(np.concatenate, zip(*self.bare().map(count), strict=True))
+        keys, place = np.unique(keys, return_inverse=True)
+        item, skill_set, correct = np.unravel_index(keys, shape)
+        return Counts(item, skill_set, correct, np.bincount(place, attempts))
+
+    @property
+    def share_correct(self) -> float:
+        return self.counts.attempts @ self.counts.correct / len(self) if len(self) else 0.5

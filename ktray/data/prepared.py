@@ -23,10 +23,10 @@ from ktray.data.logs import Log
 from ktray.data.logs.files.paths import paths_apart_from
 from ktray.data.logs.files.query import is_repeatable
 from ktray.data.logs.limits import LIMITS
-from ktray.data.logs.memory import give_back
 from ktray.data.mapped import mapped, packed
 from ktray.data.source import DataSource
 from ktray.errors import UserError
+from ktray.memory import give_back
 
 LARGE = 2**25  # bytes, in all of a log's files
 _DRAW_KEYS = {"test_share", "folds", "split_seed"}  # Logs that differ only in these share their attempts.
@@ -67,7 +67,7 @@ class Prepared:
         if found := self._cache.find(self._key("split"), self._stored_attempts):
             return found
         made = split()
-        _compute(made, "key", "layout", "folds")
+        _compute(made, "key", "layout", "folds", "stretches")
         made = self._kept("split", made, of_log())
         give_back()
         return made

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from ktray.data.attempts import Attempts
 from ktray.data.ease import Ease
 from ktray.data.features import Feature
-from ktray.data.histories import Histories
+from ktray.data.histories import PART, Histories
 from ktray.data.windows import MAX_SEQUENCE_LENGTH
 
 MISSING = ".missing"  # after a number's name: 1 where it had a gap
@@ -79,18 +79,18 @@ class DataSummary(BaseModel):
     def of(
         cls, train: Histories, sequence_length: int = MAX_SEQUENCE_LENGTH, ease: Ease | None = None
     ) -> Self:
-        def describe(part: Attempts, _: np.ndarray) -> tuple[int, float, dict[str, np.ndarray]]:
-            features = {name: _statistics(feature) for name, feature in part.features.items()}
-            return part.correct.sum(), 0.0 if part.time is None else _typical_gap(part, part.time), features
+        def describe(part: Attempts, _: np.ndarray) -> dict[str, np.ndarray]:
+            return {name: _statistics(feature) for name, feature in part.features.items()}
 
-        (right, gaps, features), log, size = zip(*train.map(describe), strict=True), train.log, len(train)
+        log, size = train.log, len(train)
+        features = [*train.bare(with_features=True).map(describe)] if log.features else []
         return cls(
             ease=ease,
             sequence_length=sequence_length,
             students=len(train.students),
             attempts=size,
-            share_correct=sum(right) / size if size else 0.5,
-            typical_gap=None if log.time is None else np.median([*filter(None, gaps)] or [0.0]),
+            share_correct=train.share_correct,
+            typical_gap=None if log.time is None else _typical_gap(train.sample(PART).attempts()),
             times_at_start=log.time is not None and log.time.before,
             features={
                 name: FeatureSummary.of(feature, [part[name] for part in features], size)
@@ -132,6 +132,7 @@ def _statistics(feature: Feature) -> np.ndarray:
     return np.array([len(known), known.mean(), known.var()]) if len(known) else np.zeros(3)
 
 
-def _typical_gap(train: Attempts, time: Feature) -> float:
-    gaps = np.delete(np.diff(time.values), train.offsets[1:-1] - 1)
+def _typical_gap(train: Attempts) -> float:
+    assert train.time is not None
+    gaps = np.delete(np.diff(train.time.values), train.offsets[1:-1] - 1)
     return float(np.median(passed)) if len(passed := gaps[gaps > 0]) else 0.0

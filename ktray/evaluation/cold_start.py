@@ -6,16 +6,12 @@ import numpy as np
 
 from ktray.config.settings import ColdStart
 from ktray.data.attempts import Attempts
-from ktray.data.dataset import TEST, Dataset, Split, Use
+from ktray.data.dataset import TEST, Dataset, Use
 from ktray.data.histories import Histories
 from ktray.errors import UserError
 
 VALIDATION_SHARE = 0.2
 FEWEST_TO_VALIDATE = 10  # Stopping on fewer learners than this follows noise.
-
-
-def split_for(dataset: Dataset, fold: int, seed: int, settings: ColdStart, validates: bool = True) -> Split:
-    return Split(*(own.attempts() for own in histories_for(dataset, fold, seed, settings, validates)))
 
 
 def histories_for(

@@ -4,7 +4,7 @@ import numpy as np
 
 from ktray.config.spec import RunSpec
 from ktray.data.dataset import Dataset
-from ktray.evaluation.cold_start import split_for
+from ktray.evaluation.cold_start import histories_for
 from ktray.results.folder import PREDICTIONS, ResultFolder, parquet_bytes, parse_record, run_path
 from ktray.results.model_card import CARD, ModelCard
 from ktray.results.predictions import predictions_table
@@ -14,7 +14,7 @@ from ktray.results.schema import RunRecord
 def refresh_run(folder: ResultFolder, spec: RunSpec, dataset: Dataset, record: RunRecord) -> None:
     if record.status != "done" or record.data_layout == spec.data_layout:
         return
-    test = split_for(dataset, spec.fold, spec.seed, spec.config.settings().cold_start).test
+    test = histories_for(dataset, spec.fold, spec.seed, spec.config.settings().cold_start)[2].attempts()
     described = predictions_table(test, np.zeros(len(test), np.float32)).filter(test.scored)
     predictions = folder.table(run_path(spec.run_id, PREDICTIONS))
     for name in ("item", "time", "row"):

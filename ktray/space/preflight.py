@@ -43,8 +43,7 @@ class Preflight:
         ):
             check_held_out(prior, dataset)
         if code is not None and self._is_new(code, repr(settings.model), dataset.key):
-            train = _training(spec, dataset).sample(PART).attempts()
-            summary = settings.summary_of(Histories.of(train.recoded(*train.used())))
+            summary, _ = settings.summary_of(_training(spec, dataset).sample(PART).in_own_codes())
             import_module("ktray.models.contract").check_model(settings.model, code, summary)
             trust(code)
 
@@ -80,7 +79,7 @@ def check_for_gpus(plan: "Plan") -> None:
         settings, dataset = spec.config.settings(), plan.datasets[spec.data_key]
         if (key := (code, repr(settings.model), dataset.key)) not in tried:
             tried.add(key)
-            train = _training(spec, dataset).sample(PART).attempts()
+            train = _training(spec, dataset).sample(PART).in_own_codes()
             import_module("ktray.training.gpu_check").check_on_pretend_gpu(settings, code, train)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from ktray.config.settings import RunSettings
-from ktray.data.attempts import Attempts
 from ktray.data.histories import Histories
 from ktray.data.windows import Windowing
 from ktray.errors import UserError
@@ -22,7 +21,7 @@ from ktray.training.updater import Updater
 STUDENTS, STEPS = 4, 12
 
 
-def check_on_pretend_gpu(settings: RunSettings, code: Code, train: Attempts) -> None:
+def check_on_pretend_gpu(settings: RunSettings, code: Code, train: Histories) -> None:
     again = replace(code, source=f"{code.source}\n# GPU\n")  # It may choose its device as it is imported.
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad(), pretend_gpu() as gpu:
@@ -37,11 +36,11 @@ def check_on_pretend_gpu(settings: RunSettings, code: Code, train: Attempts) -> 
             ) from error
 
 
-def _train_and_score(settings: RunSettings, code: Code, train: Attempts, group: ProcessGroup) -> None:
+def _train_and_score(settings: RunSettings, code: Code, train: Histories, group: ProcessGroup) -> None:
     skills, items = train.used()
-    summary = settings.summary_of(Histories.of(train := train.recoded(skills, items)))
-    few = train.where(train.position < 2 * STEPS).of_students(np.argsort(-train.lengths)[:STUDENTS])
-    few = summary.encoded(few)
+    summary, _ = settings.summary_of(train)
+    longest = train[np.argsort(-train.lengths)[:STUDENTS]]
+    few = summary.encoded(replace(longest, lengths=longest.lengths.clip(max=2 * STEPS)).attempts())
     model = build_model(settings.model, len(skills), len(items), code, summary).to(group.device)
     if len(few):
         with torch.no_grad():

@@ -124,7 +124,7 @@ def _model_files(trainer: Trainer, dataset: Dataset) -> dict[str, bytes]:
         skills=trainer.skills,
         items=trainer.items,
         data=trainer.summary,
-        item_skills=trainer.data.item_skills(),
+        item_skills=trainer.data.train.item_skills(),
         skill_labels={skill: labels[skill] for skill in trainer.skills if skill in labels},
         reading=dataset.reading,
         modules=[name for name, _ in code.modules] if code else [],

@@ -39,17 +39,10 @@ class RunData:
         self._begun: dict[tuple[int, int], Future[TrainingData]] = {}
         validates = settings.train.final_epochs is None
         chosen = histories_for(dataset, spec.fold, spec.seed, settings.cold_start, validates)
-        self._settings, self._as_read = settings, replace(chosen[0], cores=cores)
-        self.skills, self.items = self._as_read.used()
-        log = self._as_read.log
-        if (self.skills, self.items) != (log.skills, log.items):
-            log = log.recoded(self.skills, self.items)
-        self.train, self.valid, self.test = (replace(own, log=log, cores=cores) for own in chosen)
-        self.summary = settings.summary_of(self.train)
-        self._by_others = None if self.summary.ease is None else self.summary.ease.by_others(self.train)
-
-    def item_skills(self) -> list[list[int]]:
-        return self._as_read.item_skills()
+        self._settings, self.train = settings, replace(chosen[0], cores=cores).in_own_codes()
+        self.valid, self.test = (replace(own, log=self.train.log, cores=cores) for own in chosen[1:])
+        self.skills, self.items = self.train.used()
+        self.summary, self._by_others = settings.summary_of(self.train)
 
     def whole(self) -> TrainingData:
         """All the training attempts at once."""

@@ -36,10 +36,10 @@ def test_what_is_counted_in_parts_is_what_the_whole_gives(cores):
 
     def counted():
         train = replace(Histories.of(log), cores=cores)
-        ease = Ease.of(train)
+        ease, by_others = Ease.counted(train)
         return (
             DataSummary.of(train, ease=ease),
-            ease.by_others(train).table,
+            by_others.table,
             train.used(),
             train.item_skills(),
         )
@@ -56,10 +56,11 @@ def test_what_is_counted_in_parts_is_what_the_whole_gives(cores):
 
 
 def test_an_item_gets_its_commonest_skills_in_the_codes_of_those_that_occur():
-    few = Histories.of(coin_flips(students=40, longest=9, skills=60))[np.arange(5, 12)]
-    (skills, items), attempts = few.used(), few.attempts()
+    few = Histories.of(coin_flips(students=40, longest=9, skills=60))[np.arange(5, 8)]
+    (skills, items), attempts, recoded = few.used(), few.attempts(), few.in_own_codes()
+    np.testing.assert_equal(recoded.counts, replace(recoded).counts)
     assert (skills, items) == attempts.used() and len(skills) < 60
-    for item, codes in zip(items, few.item_skills(), strict=True):
+    for item, codes in zip(items, recoded.item_skills(), strict=True):
         own = attempts.skill_sets[attempts.skill_set[attempts.item == attempts.items.index(item) + 1]]
         counts = Counter(tuple(attempts.skills[code - 1] for code in row if code) for row in own)
         assert counts[tuple(skills[code - 1] for code in codes)] == max(counts.values())

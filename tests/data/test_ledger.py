@@ -26,7 +26,7 @@ def records(log, data, windowing):
 @given(st.integers(0, 10**6), st.integers(1, 12), st.floats(0, 0.99), st.integers(0, 2), st.booleans())
 def test_the_record_is_the_same_however_a_history_is_cut(seed, length, overlap, hidden, start):
     log = with_inputs(coin_flips(students=4, longest=80, skills=3, seed=seed), start, seed)
-    data = DataSummary.of(Histories.of(log), ease=Ease.of(Histories.of(log)))
+    data = DataSummary.of(Histories.of(log), ease=Ease.counted(Histories.of(log))[0])
     log, short = data.encoded(log), Windowing(length, max(1, int(overlap * length)), hidden, sums_up=True)
     whole = records(log, data, Windowing(100, hidden=hidden))
     np.testing.assert_allclose(records(log, data, short), whole, atol=1e-4)
@@ -37,7 +37,7 @@ def test_a_training_attempt_gets_its_items_ease_from_the_other_students():
     flipped = replace(log, correct=log.correct ^ (log.student == 0))
     (own, others), (own_after, others_after) = (
         [
-            Ease.of(one).by_others(one).of(one.log, one.students)[part]
+            Ease.counted(one)[1].of(one.log, one.students)[part]
             for part in (log.student == 0, log.student != 0)
         ]
         for one in map(Histories.of, (log, flipped))
@@ -48,4 +48,4 @@ def test_a_training_attempt_gets_its_items_ease_from_the_other_students():
 
 def test_a_few_students_give_their_items_no_ease():
     log = coin_flips(students=3, longest=200)
-    assert not Ease.of(Histories.of(log)).features(log)[ITEM_EASE].values.any()
+    assert not Ease.counted(Histories.of(log))[0].features(log)[ITEM_EASE].values.any()

@@ -3,12 +3,17 @@ import pytest
 
 from ktray.config.settings import ColdStart
 from ktray.data.attempts import Attempts
+from ktray.data.dataset import Split
 from ktray.errors import UserError
-from ktray.evaluation.cold_start import split_for
+from ktray.evaluation.cold_start import histories_for
 from ktray.evaluation.targets import knowledge_state
 from tests.runs import dataset_of, learners, run
 
 DATA = dataset_of(learners(students=200))
+
+
+def split_for(*arguments):
+    return Split(*(own.attempts() for own in histories_for(*arguments)))
 
 
 @pytest.mark.parametrize(("budget", "validated"), [(0, 0), (3, 0), (49, 0), (50, 10), (160, 32)])

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.parametrize("settings", EVERY_MODEL.values(), ids=EVERY
 def untrained(settings, start=False):
     torch.manual_seed(0)
     parsed = parse_settings(settings)
-    data = parsed.summary_of(Histories.of(with_inputs(coin_flips(), start)))
+    data, _ = parsed.summary_of(Histories.of(with_inputs(coin_flips(), start)))
     return shaken(build_model(parsed.model, SKILLS, ITEMS, data=data))
 
 

@@ -27,7 +27,7 @@ def with_random_weights(seed, start=False, **settings):
     torch.manual_seed(seed)
     train = with_inputs(coin_flips(skills=4, seed=seed), start)
     train = train.where(train.item <= 5)
-    data = DataSummary.of(Histories.of(train), ease=Ease.of(Histories.of(train)))
+    data = DataSummary.of(Histories.of(train), ease=Ease.counted(Histories.of(train))[0])
     settings = RatchetSettings(type="ratchet", hidden_size=16, item_size=3, **settings)
     model = build_model(settings, 4, 5, data=data)
     for name, weight in model.named_parameters():

@@ -16,12 +16,12 @@ from ktray.data.logs.arrays import (
 from ktray.data.logs.cells import Column, shown
 from ktray.data.logs.extras import check_hides_answer, gives_away
 from ktray.data.logs.formats import name_key
-from ktray.data.logs.memory import make_room
 from ktray.data.logs.repeats import find_repeats
 from ktray.data.logs.rows import NO_OUTCOME, Histories, Log, Rows
 from ktray.data.logs.skills import check_width
 from ktray.data.logs.times.sorting import FIRST_ROWS
 from ktray.errors import UserError
+from ktray.memory import make_room
 
 _SERVED = Column([], np.zeros(0, np.int8))
 

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from ktray.data.logs.arrays import in_threads
 from ktray.data.logs.cells import Cells, Column, chunks_of, clean, end_to_end, to_numpy
 from ktray.data.logs.limits import check_limit
-from ktray.data.logs.memory import make_room
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.values import exactly_typed
 from ktray.data.logs.typed import as_text
+from ktray.memory import make_room
 
 _AHEAD = 6  # pieces that may be read while an earlier one is still worked on
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 from ktray.data.logs.cells import Cells
 from ktray.data.logs.formats import name_key
 from ktray.data.logs.gathering import Typed, gathered
-from ktray.data.logs.memory import make_room
 from ktray.data.logs.table import Table
 from ktray.data.logs.times.candidates import is_named, is_usual
 from ktray.data.logs.times.dates import read_dates
@@ -17,6 +16,7 @@ from ktray.data.logs.times.units import DAY, SPREADSHEET_DAYS
 from ktray.data.logs.times.values import Standing, Values, read_values
 from ktray.data.source import DataSource
 from ktray.errors import UserError
+from ktray.memory import make_room
 
 
 @dataclass

@@ -1,0 +1,34 @@
+"""Whether freed memory goes back to the system. Reading a large log gains from it, and training doesn't."""
+
+import ctypes
+import sys
+from contextlib import suppress
+
+import pyarrow as pa
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_WORTH_IT = 2**24  # rows. For fewer, taking the memory again costs more time than the room is worth
+
+
+def make_room(rows: int) -> None:
+    """Between two steps of a read."""
+    if rows > _WORTH_IT:
+        give_back()
+
+
+def give_back() -> None:
+    """Arrow and NumPy each have an allocator, which keeps what is freed for itself."""
+    pa.default_memory_pool().release_unused()
+    _glibc("malloc_trim", 0)
+
+
+def keep_for_reuse() -> None:
+    """Otherwise each step faults its tensors' pages in again. It lasts, so the library leaves it."""
+    _glibc("mallopt", _TRIM_THRESHOLD, 2**28)
+    _glibc("mallopt", _MMAP_THRESHOLD, 2**25)
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # musl lacks these.
+            getattr(ctypes.CDLL(None), function)(*arguments)
