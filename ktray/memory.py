@@ -23,7 +23,7 @@ def give_back() -> None:
 
 
 def keep_for_reuse() -> None:
-    """Otherwise each step faults its tensors' pages in again. It lasts, so the library leaves it."""
+    """Otherwise each step faults its pages in again. It lasts, so it is not for a user's process."""
     _glibc("mallopt", _TRIM_THRESHOLD, 2**28)
     _glibc("mallopt", _MMAP_THRESHOLD, 2**25)
 

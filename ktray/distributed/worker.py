@@ -1,5 +1,6 @@
 """A sweep's Tune trainable. A step is an epoch, and one actor serves trial after trial."""
 
+import gc
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from ray.tune.result import TRAINING_ITERATION
 from ktray.data.dataset import Dataset
 from ktray.distributed.placement import Placement
 from ktray.errors import StorageError
+from ktray.memory import keep_for_reuse
 from ktray.results.folder import ResultFolder
 from ktray.results.schema import Epoch
 from ktray.search.run_queue import Task
@@ -49,6 +51,8 @@ class RunTrainable(tune.Trainable):
         from ktray.process_group import gpu_fault
 
         self._gpu_fault = gpu_fault() if ray.get_gpu_ids() else None
+        keep_for_reuse()
+        gc.freeze()  # torch's million objects would be searched for cycles again and again.
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
