@@ -6,8 +6,9 @@ a run needs twice the epochs. One core does the same, so the numbers don't depen
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from threading import Event, Semaphore
 
 import numpy as np
@@ -62,24 +63,30 @@ class Lanes:
                 move_towards(guess, weights, 2.0)
             turns[1 - lane].release()
 
-        def drive(own_steps: range) -> None:
-            torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
+        @contextmanager
+        def failing_together() -> Iterator[None]:
+            """A lane that waited for its turn for ever would keep Python from exiting."""
             try:
-                for step in own_steps:
-                    if not abandoned.is_set():
-                        take(step)
+                yield
             except BaseException:
                 abandoned.set()
                 for turn in turns:
                     turn.release()
                 raise
 
+        def drive(own_steps: range) -> None:
+            torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
+            for step in own_steps:
+                if not abandoned.is_set():
+                    take(step)
+
         if self._second_core is None:
             drive(range(steps))
         else:
-            odd = self._second_core.submit(drive, range(1, steps, LANES))
-            drive(range(0, steps, LANES))
-            odd.result()
+            with failing_together():
+                odd = self._second_core.submit(failing_together()(drive), range(1, steps, LANES))
+                drive(range(0, steps, LANES))
+                odd.result()
         move_towards([*self._model.buffers()], [*self._twins[0].buffers()])
 
     def _prepare(self, twin: Model, seed: int) -> None:

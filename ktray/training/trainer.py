@@ -53,7 +53,9 @@ class Trainer:
         self.model.to(group.device)
         self.updater = Updater(self.model, self.settings, len(self.skills), group)
         threaded = group.cores > 1 and not draws_in_any_order(self.model)
-        self._take_steps = Lanes(self.model, group.device, threaded).run if self.parts > 1 else one_by_one
+        # A user's model may change its own buffers or weights as it runs. With twins, that would be lost.
+        in_lanes = self.parts > 1 and spec.config.model_code is None
+        self._take_steps = Lanes(self.model, group.device, threaded).run if in_lanes else one_by_one
 
     @property
     def tensors(self) -> dict[str, Tensor]:

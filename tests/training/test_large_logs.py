@@ -1,17 +1,19 @@
 """With the size from which a log is large brought down to a few hundred attempts."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
 from ktray.data import histories
 from ktray.process_group import ProcessGroup
 from ktray.results.folder import PREDICTIONS, ResultFolder, run_path
-from ktray.training import run_data, updater
+from ktray.training import lanes, run_data, updater
 from ktray.training.progress import Checks
 from ktray.training.run import execute
-from tests.runs import EVERY_MODEL, dataset_of, learners, run, spec_of, with_inputs, with_other_test_answers
+from tests.runs import EVERY_MODEL, dataset_of, learners, run, spec_of, trainer_of, with_inputs, with_other_test_answers
 
 DATASET = dataset_of(with_inputs(learners(students=150, longest=24)))
 PARTS = 4
@@ -117,3 +119,45 @@ def test_an_error_in_a_lane_fails_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(updater, "batch_loss", faulty)
     record = execute(spec_of(DATASET, QUICK), DATASET, ResultFolder.at(tmp_path), group=TWO_CORES)
     assert (record.status, record.reason) == ("failed", "out of memory: none left")
+
+
+KEEPS_STATE = """import torch, ktray
+
+class Net(ktray.Model):
+    def __init__(self, settings, skills, items):
+        super().__init__(settings, skills, items)
+        self.wariness = torch.nn.Parameter(torch.zeros(()))
+        self.register_buffer("batches", torch.zeros(()))
+
+    def forward(self, batch):
+        self.batches += self.training
+        self.wariness.data.clamp_(min=0)
+        return torch.zeros_like(batch.seen) - 9 - self.wariness
+"""
+
+
+def test_a_users_model_sees_every_batch_and_may_change_its_own_weights(tmp_path):
+    (path := tmp_path / "net.py").write_text(KEEPS_STATE)
+    trainer = trainer_of(DATASET, QUICK | {"model.type": f"{path}:Net", "train.learning_rate": 0.01})
+    trainer.step()
+    assert trainer.model.batches == trainer.progress.steps
+    assert trainer.model.wariness > -0.02  # one step past its bound
+
+
+def test_an_interrupt_as_the_second_lane_starts_does_not_leave_it_waiting(monkeypatch):
+    begun, submit = [], ThreadPoolExecutor.submit
+
+    def interrupted(*arguments):
+        begun.append(submit(*arguments))
+        raise KeyboardInterrupt
+
+    both = lanes.Lanes(trainer_of(DATASET, QUICK).model, torch.device("cpu"), threaded=True)
+    turns = threading.Semaphore(1), threading.Semaphore(0)
+    monkeypatch.setattr(lanes, "Semaphore", lambda value: turns[1 - value])
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        both.run(2, lambda *_: [], lambda *_: None, np.random.default_rng(0))
+    try:
+        begun[0].result(timeout=5)
+    finally:
+        turns[1].release()  # Python couldn't exit otherwise.
