@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -95,11 +96,12 @@ class Attempts:
         """[C] the size of each skill set."""
         return np.count_nonzero(self.skill_sets, axis=1)
 
-    def skill_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """An attempt's index and a skill's code, for every skill of every attempt."""
-        counts = self.skill_counts[self.skill_set]
-        attempt = np.repeat(np.arange(len(self)), counts)
-        return attempt, self.skill_sets[self.skill_set[attempt], count_within(counts)]
+    def skill_pairs(self, some: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """An attempt's index among `some`, and a skill's code, for every skill of each."""
+        skill_set = self.skill_set[some]
+        counts = self.skill_counts[skill_set]
+        attempt = np.repeat(np.arange(len(skill_set)), counts)
+        return attempt, self.skill_sets[skill_set[attempt], count_within(counts)]
 
     def of_students(self, students: np.ndarray, lengths: np.ndarray | None = None) -> Self:
         """These students' histories, or the first `lengths` of each, in this order. Codes stay."""
@@ -225,6 +227,12 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 def in_pieces(values: np.ndarray, rows: int = 2**16) -> Iterator[np.ndarray]:
     """So that no step needs a copy of them all."""
     return (values[start : start + rows] for start in range(0, len(values), rows))
+
+
+def whole_histories(lengths: np.ndarray, attempts: int) -> list[slice]:
+    """One or more stretches of the histories of these `lengths`, with about so many attempts each."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // attempts)) + 1
+    return [slice(first, end) for first, end in pairwise([0, *cuts.tolist(), len(lengths)])]
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

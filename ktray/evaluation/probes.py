@@ -1,13 +1,12 @@
 """Does a right answer raise the prediction? Asked of made-up histories (r1, r2) and of real ones."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ktray.data.attempts import Attempts, count_within
+from ktray.data.attempts import Attempts, count_within, whole_histories
 from ktray.data.batches import Batch, Block, to_device
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windowing, Windows
@@ -63,12 +62,11 @@ def flip_pairs(attempts: Attempts, windows: Windows, device: torch.device) -> tu
 def after_a_miss(attempts: Attempts, windowing: Windowing) -> np.ndarray:
     """The scored attempts whose prediction sees a wrong answer on one of their skills."""
     found, offsets = np.zeros(len(attempts), bool), attempts.offsets
-    students = np.unique(np.searchsorted(offsets, [*range(0, len(attempts), STRETCH), len(attempts)]))
-    for first, end in pairwise(students):
-        start, position = offsets[first], count_within(attempts.lengths[first:end])
-        stretch, bits = slice(start, offsets[end]), len(position).bit_length()
-        attempt, skill = _skills_of(attempts, stretch)
-        keys = np.sort(skill << bits | attempt)
+    for students in whole_histories(attempts.lengths, STRETCH):
+        start, position = offsets[students.start], count_within(attempts.lengths[students])
+        stretch, bits = slice(start, offsets[students.stop]), len(position).bit_length()
+        attempt, skill = attempts.skill_pairs(stretch)
+        keys = np.sort(skill.astype(np.int64) << bits | attempt)
         attempt = keys & (2**bits - 1)
         misses = np.maximum.accumulate(np.where(attempts.correct[stretch][attempt], -1, keys))
         seen = position - windowing.first_seen(position)
@@ -134,18 +132,10 @@ def _last_miss(attempts: Attempts, windows: Windows) -> np.ndarray:
     """[W] the step of the latest wrong answer on a skill of each window's last attempt, or -1."""
     window, step = np.repeat(np.arange(len(windows)), windows.size - 1), count_within(windows.size - 1)
     wrong = np.flatnonzero(attempts.correct[windows.start[window] + step] == 0)
-    miss, skill = _skills_of(attempts, windows.start[window[wrong]] + step[wrong])
-    asker, asked = _skills_of(attempts, windows.start + windows.size - 1)
-    miss = wrong[miss]
-    miss = miss[np.isin(skill * len(windows) + window[miss], asked * len(windows) + asker)]
+    miss, skill = attempts.skill_pairs(windows.start[window[wrong]] + step[wrong])
+    asker, asked = attempts.skill_pairs(windows.start + windows.size - 1)
+    miss, count = wrong[miss], np.int64(len(windows))  # The codes have only 32 bits.
+    miss = miss[np.isin(skill * count + window[miss], asked * count + asker)]
     latest = np.full(len(windows), -1)
     np.maximum.at(latest, window[miss], step[miss])
     return latest
-
-
-def _skills_of(attempts: Attempts, some: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-    """As `skill_pairs`, for `some` of the attempts, which are numbered among themselves."""
-    skill_set = attempts.skill_set[some]
-    counts = attempts.skill_counts[skill_set]
-    attempt = np.repeat(np.arange(len(skill_set)), counts)
-    return attempt, attempts.skill_sets[skill_set[attempt], count_within(counts)].astype(np.int64)

@@ -249,14 +249,16 @@ def run_path(run_id: str, name: str) -> str:
     return f"runs/{run_id}/{name}"
 
 
-def parquet_bytes(table: pa.Table | Iterable[pa.Table]) -> bytes:
-    """Of a table, or of its pieces."""
+def parquet_bytes(table: pa.Table | Iterable[pa.Table], footer: Mapping[str, str] | None = None) -> bytes:
+    """Of a table, or of its pieces. The `footer` is stored as it is, apart from the schema."""
     sink, pieces = io.BytesIO(), iter([table] if isinstance(table, pa.Table) else table)
     first = next(pieces)
     schema = first.schema.with_metadata({"ktray.format_version": str(FORMAT_VERSION)})
     with pq.ParquetWriter(sink, schema) as writer:
         for piece in chain([first], pieces):
             writer.write_table(piece)
+        if footer:
+            writer.add_key_value_metadata(footer)
     return sink.getvalue()
 
 

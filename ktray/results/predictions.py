@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from xxhash import xxh3_128
 
-from ktray.data.attempts import Attempts
+from ktray.data.attempts import Attempts, whole_histories
 from ktray.data.dataset import TEST, Dataset
 from ktray.data.features import Feature
 from ktray.data.tables import attempts_table, with_features
+from ktray.results.folder import parquet_bytes
 from ktray.results.schema import FORMAT_VERSION
 from ktray.storage import Storage
 
@@ -31,9 +30,9 @@ def scored_tables(
     test: Attempts, probability: np.ndarray, more: Mapping[str, np.ndarray]
 ) -> Iterator[pa.Table]:
     """The scored attempts' `predictions_table` with `more` columns, a few students at a time."""
-    cuts = np.flatnonzero(np.diff(test.offsets[1:] // _PIECE)) + 1
-    for first, end in pairwise([0, *cuts, len(test.students)]):
-        own, rows = test.of_students(np.arange(first, end)), slice(*test.offsets[[first, end]])
+    for some in whole_histories(test.lengths, _PIECE):
+        own = test.of_students(np.arange(some.start, some.stop))
+        rows = slice(test.offsets[some.start], test.offsets[some.stop])
         table = predictions_table(own, probability[rows])
         for name, values in more.items():
             table = table.append_column(name, [values[rows]])
@@ -53,15 +52,7 @@ def write_histories(storage: Storage, dataset: Dataset) -> None:
     before, mark, after = (storage.read(path) or b"").rpartition(_SEAL.encode())
     if mark and _seal(groups, before + mark + _UNSEALED + after[len(_UNSEALED) :]) in after:
         return
-    sink, tables = pa.BufferOutputStream(), _histories(dataset)
-    first = next(tables)
-    with pq.ParquetWriter(
-        sink, first.schema.with_metadata({"ktray.format_version": str(FORMAT_VERSION)})
-    ) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-        writer.add_key_value_metadata({"ktray.seal": _SEAL + _UNSEALED.decode()})
-    content = sink.getvalue().to_pybytes()
+    content = parquet_bytes(_histories(dataset), {"ktray.seal": _SEAL + _UNSEALED.decode()})
     before, mark, after = content.rpartition(_SEAL.encode())
     storage.write(path, before + mark + _seal(groups, content) + after[len(_UNSEALED) :])
 
@@ -69,9 +60,8 @@ def write_histories(storage: Storage, dataset: Dataset) -> None:
 def _histories(dataset: Dataset) -> Iterator[pa.Table]:
     """A few students at a time, since names take far more memory than codes."""
     tested = np.flatnonzero(dataset.role[dataset.attempts.offsets[1:] - 1] == TEST)
-    piece = np.cumsum(dataset.attempts.lengths[tested]) // _PIECE
-    for students in np.split(tested, np.flatnonzero(np.diff(piece)) + 1):
-        attempts = dataset.attempts.of_students(students)
+    for some in whole_histories(dataset.attempts.lengths[tested], _PIECE):
+        attempts = dataset.attempts.of_students(tested[some])
         table = attempts_table(attempts).select(["student", "position", "skills", "item"])
         yield with_features(table, {GROUP_PREFIX + name: group for name, group in attempts.groups.items()})
 

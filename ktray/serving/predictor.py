@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ktray.config.settings import RunSettings
-from ktray.data.attempts import Attempts
+from ktray.data.attempts import Attempts, whole_histories
 from ktray.data.batches import Batch, Block, to_device
 from ktray.data.ledger import Earlier
 from ktray.data.windows import Windows
@@ -85,9 +85,8 @@ class Predictor:
 
     def _pieces(self, coded: Attempts, students: np.ndarray) -> Iterator[tuple[np.ndarray, Attempts]]:
         """A few of these students at a time, with their `encoded` histories."""
-        piece = np.cumsum(coded.lengths[students]) // ATTEMPTS_AT_ONCE
-        for some in np.split(students, np.flatnonzero(np.diff(piece)) + 1):
-            yield some, self.card.data.encoded(coded.of_students(some))
+        for some in whole_histories(coded.lengths[students], ATTEMPTS_AT_ONCE):
+            yield students[some], self.card.data.encoded(coded.of_students(students[some]))
 
     @torch.inference_mode()
     def _ask(

@@ -12,10 +12,3 @@ def encoded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     whole = pc.dictionary_encode(column).combine_chunks()
     gap = pc.count(whole.dictionary).cast(pa.int32())  # A Python number would make Arrow import pandas.
     return whole.dictionary.to_pylist(), to_numpy(whole.indices.cast(pa.int32()).fill_null(gap))
-
-
-def changes(values: np.ndarray) -> np.ndarray:
-    """[N] true for the first, and for each that differs from the one before."""
-    differs = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=differs[1:])
-    return differs

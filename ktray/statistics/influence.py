@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ktray.data.attempts import count_within
+from ktray.data.logs.arrays import changes
 from ktray.data.logs.cells import to_numpy
 from ktray.results.folder import PREDICTIONS, ResultFolder, run_path
 from ktray.results.schema import RunRecord
-from ktray.statistics.columns import changes, encoded
+from ktray.statistics.columns import encoded
 
 FLOOR = np.finfo(np.float32).eps  # as in `metrics.log_loss`
 BLOCKS, SHORTEST_BLOCK = 6, 30  # Answers near each other go together, so blocks are few and long.

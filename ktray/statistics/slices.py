@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ktray.data.logs.arrays import changes
 from ktray.errors import UserError, suggest
-from ktray.statistics.columns import changes
 from ktray.statistics.contrasts import MODEL
 from ktray.statistics.influence import read_predictions
 from ktray.statistics.slices_by import FIRST_MEETING, NEW_ITEM, Slicer

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.attempts import in_natural_order
+from ktray.data.attempts import in_natural_order, whole_histories
+from ktray.data.logs.arrays import changes
 from ktray.data.logs.cells import to_numpy
 from ktray.errors import UserError
 from ktray.results.damage import Damaged
@@ -17,7 +18,7 @@ from ktray.results.folder import ResultFolder, parse_record, run_path
 from ktray.results.model_card import CARD, ModelCard
 from ktray.results.predictions import GROUP_PREFIX, histories_path
 from ktray.results.schema import RunRecord
-from ktray.statistics.columns import changes, encoded
+from ktray.statistics.columns import encoded
 from ktray.statistics.influence import Predictions
 
 ALL, POSITION, NEW_ITEM, FIRST_MEETING = OWN_NAMES = ("all", "position", "new_item", "first_meeting")
@@ -109,12 +110,12 @@ class Histories:
     def first_meeting(self) -> Labels:
         """[H] whether any of an attempt's skills is new to its student."""
         code = np.zeros(len(self._skills), np.uint8)
-        cuts = np.unique(self._offsets[self._offsets.searchsorted([*range(0, len(code), PIECE), len(code)])])
-        for start, end in pairwise(cuts.tolist()):
+        for some in whole_histories(np.diff(self._offsets), PIECE):
+            start, end = self._offsets[[some.start, some.stop]].tolist()
             _, skill, row = _skill_pairs(self._skills[start:end], start)
             order = np.argsort(skill, kind="stable")
             student = self._offsets.searchsorted(row, "right")
-            code[row[order[changes(skill[order]) | changes(student[order])]]] = 1
+            code[row[order[changes(skill[order], student[order])]]] = 1
         return Labels(FLAGS, code)
 
     def rows(self, predictions: Predictions) -> np.ndarray:

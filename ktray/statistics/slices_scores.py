@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ktray.statistics.columns import changes
+from ktray.data.logs.arrays import changes
 from ktray.statistics.influence import Predictions, Scoring
 from ktray.statistics.intervals import estimate
 

@@ -13,7 +13,16 @@ from ktray.results.folder import PREDICTIONS, ResultFolder, run_path
 from ktray.training import lanes, run_data, updater
 from ktray.training.progress import Checks
 from ktray.training.run import execute
-from tests.runs import EVERY_MODEL, dataset_of, learners, run, spec_of, trainer_of, with_inputs, with_other_test_answers
+from tests.runs import (
+    EVERY_MODEL,
+    dataset_of,
+    learners,
+    run,
+    spec_of,
+    trainer_of,
+    with_inputs,
+    with_other_test_answers,
+)
 
 DATASET = dataset_of(with_inputs(learners(students=150, longest=24)))
 PARTS = 4
