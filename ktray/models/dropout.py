@@ -1,4 +1,6 @@
 import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -28,3 +30,15 @@ class Dropout(nn.Module):
         luck = luck.view(torch.int16)[:size].view(shape)[here]
         keep = luck.float().ge_(int((self.rate - 0.5) * 2**16))  # Comparing into booleans isn't vectorised.
         return values * keep.to(values.dtype).mul_(1 / (1 - self.rate))
+
+    def replaying(self) -> AbstractContextManager[None]:
+        """Within it, its own generator gives again what it is about to give now."""
+        return self._drawing_from(self.generator and self.generator.clone_state())
+
+    @contextmanager
+    def _drawing_from(self, generator: torch.Generator | None) -> Iterator[None]:
+        own, self.generator = self.generator, generator
+        try:
+            yield
+        finally:
+            self.generator = own

@@ -56,13 +56,17 @@ def test_attention_and_its_gradients_follow_the_equations(sees_itself, fading):
     torch.testing.assert_close(*(torch.autograd.grad(read, inputs, upstream) for read in (found, expected)))
 
 
-def test_long_histories_keep_few_scores_and_get_the_same_gradients(monkeypatch):
+@pytest.mark.parametrize("in_a_lane", [False, True])
+def test_long_histories_keep_few_scores_and_get_the_same_gradients(monkeypatch, in_a_lane):
     def gradients_and_kept():
         torch.manual_seed(0)
+        dropout = Dropout(0.5)
+        dropout.generator = torch.Generator().manual_seed(1) if in_a_lane else None
         tokens, kept = torch.randn(1, 2, 600, 2, requires_grad=True), []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()) or t, lambda t: t):
-            read = attend(*[tokens] * 3, torch.zeros(1, 0).long(), sees_itself=True, dropout=Dropout(0.5))
-        return torch.autograd.grad(read.square().sum(), tokens), sum(kept)
+            read = attend(*[tokens] * 3, torch.zeros(1, 0).long(), sees_itself=True, dropout=dropout)
+        gradients = torch.autograd.grad(read.square().sum(), tokens)
+        return (gradients, dropout(torch.ones(64))), sum(kept)  # The next draw is the same too.
 
     expected, all_kept = gradients_and_kept()
     monkeypatch.setattr(attention, "MOST_SCORES_KEPT", 1000)

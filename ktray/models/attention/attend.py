@@ -6,6 +6,7 @@ stands where the attempt after those it has seen would stand, and no other token
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,7 @@ from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from ktray.data.batches import Batch
+from ktray.models.dropout import Dropout
 
 # Queries are taken this many at a time, each lot with only the keys that it may see. That skips most of what
 # is masked, and on a CPU in bfloat16 it is several times as fast as torch's fused kernel.
@@ -63,7 +65,7 @@ def attend(
     *,
     sees_itself: bool,
     decay: Tensor | None = None,
-    dropout: Callable[[Tensor], Tensor] | None = None,
+    dropout: Dropout | None = None,
 ) -> Tensor:
     """Each is [B, heads, tokens, D], and so is the result. A token that sees nothing reads zeros.
 
@@ -71,7 +73,7 @@ def attend(
     `sees_itself`, only the T attempts need keys and values. `decay` [heads, 1, 1] is AKT's rate.
     """
     plain = partial(_read, sees_itself=sees_itself, decay=decay, dropout=dropout)
-    read = within_memory(plain, scores=queries.shape[:3].numel() * keys.shape[2])
+    read = within_memory(plain, scores=queries.shape[:3].numel() * keys.shape[2], dropout=dropout)
     in_line = queries.shape[2] - loose.shape[1]
     steps = values.shape[2] - loose.shape[1] * sees_itself
     step = torch.arange(in_line, device=queries.device)
@@ -94,9 +96,14 @@ def attend(
     return result * (places > 0).to(result.dtype)[:, None, :, None]
 
 
-def within_memory(read: Callable[..., Tensor], scores: int) -> Callable[..., Tensor]:
-    is_large = torch.is_grad_enabled() and scores > MOST_SCORES_KEPT
-    return partial(checkpoint, read, use_reentrant=False) if is_large else read
+def within_memory(
+    read: Callable[..., Tensor], scores: int, dropout: Dropout | None = None
+) -> Callable[..., Tensor]:
+    """`dropout` is that in `read`. To compute it again, torch winds back only its own generator."""
+    if not torch.is_grad_enabled() or scores <= MOST_SCORES_KEPT:
+        return read
+    again = nullcontext if dropout is None else dropout.replaying
+    return partial(checkpoint, read, use_reentrant=False, context_fn=lambda: (nullcontext(), again()))
 
 
 def lots_of(count: int) -> list[slice]:
@@ -115,7 +122,7 @@ def _read(
     *,
     sees_itself: bool,
     decay: Tensor | None,
-    dropout: Callable[[Tensor], Tensor] | None,
+    dropout: Dropout | None,
 ) -> Tensor:
     """For queries at `places` [..., queries, 1]. A loose one may bring its own key and value."""
     gaps = places - torch.arange(keys.shape[2] - 1, -1, -1, device=keys.device)
