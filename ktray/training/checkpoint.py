@@ -1,4 +1,4 @@
-"""A trainer's state between two epochs, as one safetensors file."""
+"""A trainer's state between two epochs or parts, as one safetensors file."""
 
 import safetensors.torch
 import torch

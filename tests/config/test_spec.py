@@ -51,8 +51,8 @@ def test_flat_settings_give_the_same_config_again():
 
 
 def test_a_stored_run_keeps_its_name_though_settings_and_models_were_added(monkeypatch):
-    monkeypatch.setattr(MODELS["antm"], "results_version", 1)  # Raising it renames runs on purpose.
     """If this fails for a new setting, mark it `Added`."""
+    monkeypatch.setattr(MODELS["antm"], "results_version", 1)  # Raising it renames runs on purpose.
     for file in (Path(__file__).parents[1] / "results/format_1").glob("runs/*/run.json"):
         run = json.loads(file.read_text())
         run["settings"] = earlier_values(MODELS[run["settings"]["model.type"]]) | run["settings"]
