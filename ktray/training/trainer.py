@@ -138,9 +138,11 @@ class Trainer:
         if not self.epochs and not progress.part_losses:
             self._begin_real_data()
         part = len(progress.part_losses)
-        progress.part_losses.append(self._learn(self.data.part(self.epochs, part), part))
+        data = self.data.part(self.epochs, part)
+        progress.part_losses.append(self._learn(data, part))
+        progress.checks.trained += self.parts * len(data.attempts) / data.total
+        del data  # The next part needs its room.
         self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
-        progress.checks.trained += 1
         check = None
         if self.parts > 1 and self.data.valid.answers and progress.checks.is_due:
             check = self._scored(started, self.validate(self._averaged, sample=True))
