@@ -8,6 +8,7 @@ and its first seed in the other checkout. It fails if a floor is missed.
 
 import argparse
 import json
+import math
 import os
 import sys
 import tempfile
@@ -29,10 +30,17 @@ def run(checkout, out, *arguments, core=None):
     return seconds, [json.loads(path.read_text()) for path in out.glob("runs/*/run.json")]
 
 
+def until(auc, seconds, record):
+    """The process's seconds without the epochs after the first that reached `auc`."""
+    curve = record["curve"]
+    first = next((epoch["epoch"] for epoch in curve if epoch["valid_auc"] >= auc), None)
+    return math.inf if first is None else seconds - sum(epoch["seconds"] for epoch in curve[first:])
+
+
 def train(checkouts, seeds, folder):
     met = True
     for data in ("simulated", "assist2009"):
-        seconds, auc = defaultdict(list), defaultdict(list)
+        seconds, auc, runs = defaultdict(list), defaultdict(list), defaultdict(list)
         for seed in seeds:
             for name, checkout in checkouts.items():
                 options = "--data", data, "--set=model.type=antm", f"--set=seeds={seed}"
@@ -40,11 +48,15 @@ def train(checkouts, seeds, folder):
                 took, [record] = run(checkout, out, "train", *options, core=core)
                 scores = record["scores"]
                 seconds[name].append(took)
+                runs[name].append(record)
                 auc[name].append(scores["valid_auc"])
                 shown = ", ".join(f"{key} {scores[key]:.4f}" for key in ("valid_auc", "test_auc", "r1", "r2"))
                 print(f"{data}, seed {seed}, {name}: {took:.1f} s, {len(record['curve'])} epochs, {shown}")
         sooner, gain = sum(seconds["other"]) / sum(seconds["this"]), mean(auc["this"]) - mean(auc["other"])
         print(f"{data}: {sooner:.1f} times sooner (floor {SOONER}), validation AUC {gain:+.4f}", flush=True)
+        goals = [best - SAME_AUC for best in auc["other"]]
+        this, other = (sum(map(until, goals, seconds[name], runs[name])) for name in checkouts)
+        print(f"{data}: {other / this:.1f} times sooner to within {SAME_AUC} of the other's best AUC")
         met &= sooner >= SOONER and gain >= -SAME_AUC
     return met
 

@@ -96,11 +96,13 @@ class Histories:
         return ahead(lambda rows: work(self[rows].attempts(), rows), parts, self.threads)
 
     def sample(self, attempts: int) -> Self:
-        """Random students with about so many attempts, the same for every run. All, of a small log."""
+        """Random students with about so many scored attempts, the same in every run. All, of a small log."""
         if not self.of_a_large_log:
             return self
         rows = np.random.default_rng(0).permutation(len(self.students))
-        return self[np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.lengths[rows]), attempts)])]
+        scored = self.lengths - (0 if self.unscored is None else self.unscored)
+        counted = np.maximum(scored, self.lengths // 8)  # Long contexts must not make it large.
+        return self[np.sort(rows[: 1 + np.searchsorted(np.cumsum(counted[rows]), attempts)])]
 
     def bare(self, with_features: bool = False) -> Self:
         """With only skills, items and answers, which are quicker to copy."""

@@ -9,7 +9,7 @@ from ktray.results.scores import beats, best_epoch
 class Checks(BaseModel):
     """On a sample of the validation students, between the parts of a large log. Counts are in average parts."""
 
-    trained: int = 0
+    trained: float = 0.0
     latest: int = 0
     last_gain: int = 0
     to_beat: Epoch | None = None
@@ -17,10 +17,10 @@ class Checks(BaseModel):
     @property
     def is_due(self) -> bool:
         """Ever more rarely, as gains come ever more slowly."""
-        return self.trained - self.latest > self.latest // 8
+        return round(self.trained) - self.latest > self.latest // 8
 
     def add(self, check: Epoch, min_gain: float) -> None:
-        self.latest = self.trained
+        self.latest = round(self.trained)
         if self.to_beat is None or beats(check, self.to_beat, by=min_gain):
             self.last_gain, self.to_beat = self.latest, check
 

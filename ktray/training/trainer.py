@@ -139,10 +139,9 @@ class Trainer:
             self._begin_real_data()
         part = len(progress.part_losses)
         data = self.data.part(self.epochs, part)
+        self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
         progress.part_losses.append(self._learn(data, part))
         progress.checks.trained += self.parts * len(data.attempts) / data.total
-        del data  # The next part needs its room.
-        self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
         check = None
         if self.parts > 1 and self.data.valid.answers and progress.checks.is_due:
             check = self._scored(started, self.validate(self._averaged, sample=True))
