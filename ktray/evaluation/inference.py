@@ -13,7 +13,9 @@ from ktray.process_group import ProcessGroup
 
 
 @torch.inference_mode()
-def predict(model: Model, attempts: Attempts, windowing: Windowing, group: ProcessGroup) -> np.ndarray:
+def predict(
+    model: Model, attempts: Attempts, windowing: Windowing, group: ProcessGroup, tokens: int | None = None
+) -> np.ndarray:
     """[N] each scored attempt's probability. Each member of the group gets them all."""
     torch.get_num_threads()  # A new thread takes on the process's count only when it is asked.
     windows = windowing.cut(attempts)
@@ -24,7 +26,7 @@ def predict(model: Model, attempts: Attempts, windowing: Windowing, group: Proce
         place = to_device(np.where(block.scored, block.attempt, -1), group.device, torch.long)
         logits[place] = model(block.batch(attempts, group.device, windowing.hidden))
 
-    score_in_batches(score, windows.size, group.device, share=group.share)
+    score_in_batches(score, windows.size, group.device, tokens=tokens, share=group.share)
     return probabilities(group.add_up([logits[:-1]])[0])
 
 

@@ -14,6 +14,7 @@ from ktray.data.dataset import Dataset
 from ktray.data.windows import Windowing, group_at_random, group_by_length
 from ktray.evaluation.inference import predict
 from ktray.evaluation.probes import probe_curves
+from ktray.evaluation.scoring import MOST_TOKENS
 from ktray.evaluation.targets import score
 from ktray.metrics import defined
 from ktray.models.base import Model
@@ -91,7 +92,9 @@ class Trainer:
         return self._train_part()
 
     def predict(self, model: Model, encoded: Attempts) -> np.ndarray:
-        return predict(model, encoded, self.settings.scoring_windows, self.group)
+        # Threads hold the GIL for a smaller share of a larger batch.
+        tokens = MOST_TOKENS[self.group.device.type] * (2 if self.data.train.of_a_large_log else 1)
+        return predict(model, encoded, self.settings.scoring_windows, self.group, tokens)
 
     def validate(self, model: Model, sample: bool = False) -> dict[str, float | None]:
         answers = self.data.validated(lambda attempts: self.predict(model, attempts), sample)
