@@ -7,7 +7,7 @@ from ktray.results.scores import beats, best_epoch
 
 
 class Checks(BaseModel):
-    """On a sample of the validation students, between the parts of a large log. Counts are in average parts."""
+    """On a sample of the validation students, between a large log's parts. Counts are in average parts."""
 
     trained: float = 0.0
     latest: int = 0
