@@ -1,44 +1,16 @@
-"""How ktray's costs grow, on one core: ten times the data, and predictions.
+"""How fast a trained model predicts, on one core: for a log, and for a live student.
 
-python benchmarks/scaling.py [data] [predict]
+python benchmarks/predictions.py
 """
 
-import os
-import statistics
-import sys
 import tempfile
 import timeit
-from dataclasses import replace
-from pathlib import Path
 
 import torch
-from processes import ktray_train
 
 import ktray
-from ktray.data.attempts import concatenate
-from ktray.data.export import write_table
 from ktray.data.load import load_dataset
 from ktray.data.source import DataSource
-from ktray.data.tables import attempts_table
-
-CORE = max(os.sched_getaffinity(0))
-THREE_EPOCHS = {"train.max_epochs": 3, "train.patience": 3, "probe.length": 1, "probe.inversions": 0}
-
-
-def epoch(data, settings):
-    """Seconds, and the process's peak megabytes."""
-    process, run = ktray_train(data, CORE, THREE_EPOCHS | settings)
-    return statistics.median(epoch["seconds"] for epoch in run["curve"]), process.megabytes
-
-
-def data():
-    attempts = load_dataset(DataSource(path="assist2015")).attempts
-    for copies in (1, 10):
-        parts = [replace(attempts, students=[f"{n}-{s}" for s in attempts.students]) for n in range(copies)]
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(attempts_table(concatenate(parts)), Path(folder, "log.parquet"))
-            seconds, megabytes = epoch(Path(folder, "log.parquet"), {})
-        print(f"{copies * len(attempts):,} attempts: {seconds:.1f} s an epoch, {megabytes:.0f} MB")
 
 
 def predict():
@@ -75,6 +47,4 @@ def predict():
 
 
 if __name__ == "__main__":
-    for part in (data, predict):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            part()
+    predict()
