@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+
+from ktray.data.attempts import whole_histories
 
 PIECE = 2**17  # rows
 Job = TypeVar("Job")
@@ -85,30 +86,24 @@ def followers(rows: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndar
     return rows[~starts], rows[starts][np.cumsum(starts) - 1][~starts]
 
 
-def whole_groups(offsets: np.ndarray, rows: int) -> list[slice]:
-    """Pieces of about so many rows, which end only at `offsets`."""
-    cuts = np.unique(offsets[np.searchsorted(offsets, [*range(0, offsets[-1], rows), offsets[-1]])])
-    return [slice(start, end) for start, end in pairwise(cuts.tolist())]
-
-
 def grouped_order(codes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """`stable_order(codes)` for codes that each occur, a share of them at a time to spare memory."""
     if len(codes) <= 8 * PIECE or (codes[1:] >= codes[:-1]).all():
         return stable_order(codes)
     order = np.empty(len(codes), np.int32)
 
-    def sort(piece: slice) -> None:
-        low, high = np.searchsorted(offsets, [piece.start, piece.stop]).tolist()
+    def sort(some: slice) -> None:
+        piece = slice(offsets[some.start], offsets[some.stop])
         packed, done = np.empty(piece.stop - piece.start, np.int64), 0
         for start in range(0, len(codes), PIECE):
             own = codes[start : start + PIECE]
-            at = np.flatnonzero((own >= low) & (own < high))
+            at = np.flatnonzero((own >= some.start) & (own < some.stop))
             packed[done : done + len(at)] = own[at].astype(np.int64) << 32 | at + start
             done += len(at)
         packed.sort()
         np.copyto(order[piece], packed, "unsafe")  # the low 32 bits
 
-    shares = whole_groups(offsets, max(len(codes) // 8, 32 * PIECE))
+    shares = whole_histories(np.diff(offsets), max(len(codes) // 8 + 1, 32 * PIECE))
     in_threads(sort, shares, len(codes), most=2)
     return order
 

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from ktray.data.attempts import whole_histories
 from ktray.data.logs import arrays
-from ktray.data.logs.arrays import changes, in_threads, stable_order, take, whole_groups
+from ktray.data.logs.arrays import changes, in_threads, stable_order, take
 
 FIRST_ROWS = 100_000  # enough to show a pattern
 
@@ -42,7 +43,8 @@ class Sorted:
     @property
     def pieces(self) -> list[slice]:
         """Of whole histories."""
-        return whole_groups(self.offsets, arrays.PIECE)
+        students = whole_histories(np.diff(self.offsets), arrays.PIECE)
+        return [slice(*self.offsets[[some.start, some.stop]].tolist()) for some in students]
 
     def by(self, key: np.ndarray) -> Self:
         """With the ties broken by `key`."""
