@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pyarrow import ArrowException, fs
 
@@ -46,13 +47,32 @@ class Storage:
         return None
 
     def write(self, path: str, content: bytes) -> None:
+        if self.is_local:
+            with self.writing(path) as file:
+                file.write(content)
+            return
         self.check_guard()
+        # An object appears only once its upload is complete.
+        with self._explained("write", path), self._files.open_output_stream(self._full(path), None) as file:
+            file.write(content)
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[BinaryIO]:
+        """A local file, which takes the place of `path` if the block ends well."""
+        assert self.is_local
+        self.check_guard()
+        target = Path(self._full(path))
+        partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
         with self._explained("write", path):
-            if self.is_local:
-                _replace(Path(self._full(path)), content)
-            else:  # An object appears only once its upload is complete.
-                with self._files.open_output_stream(self._full(path), compression=None) as file:
-                    file.write(content)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def delete(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
@@ -97,16 +117,3 @@ class Storage:
             yield
         except OSError as error:
             raise StorageError(f"can't {action} {self.address(path)}: {error.strerror or error}") from error
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -4,6 +4,7 @@
 such as `columns={"student": "pupil"}` or `pass_mark=60`.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktray.data.attempts import Attempts
+from ktray.data.attempts import Attempts, whole_histories
 from ktray.data.audit import Finding, audit
 from ktray.data.cache import Cache
 from ktray.data.catalog import CATALOG, Benchmark
 from ktray.data.dataset import TEST, Dataset
 from ktray.data.download import cache_folder
+from ktray.data.export import PIECE, check_output, write_pieces
 from ktray.data.load import dataset_of, load_dataset, load_log, source_of
 from ktray.data.logs import Log
+from ktray.data.logs.cells import Column
 from ktray.data.source import SPLIT_KEYS, DataSource
-from ktray.data.tables import attempts_table, fold_names, with_features
+from ktray.data.tables import attempts_table, with_features
 from ktray.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -84,30 +87,33 @@ def inspect_data(data: Any, **options: Any) -> dict[str, Any]:
 
 def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "pd.DataFrame | None":
     """The clean log, an attempt a row and in order: written to `out`, or else returned as a data frame."""
-    from ktray.data.export import check_output, write_table
-
     source, frame = source_of(data, options)
     if out is not None:
         check_output(out, filter(None, [source.path, source.test, *source.join]))
-    table = _clean_table(source, frame)
+    attempts, folds = _clean_log(source, frame)
+
+    def pieces() -> Iterator[pa.Table]:
+        for some in whole_histories(attempts.lengths, PIECE):
+            own = attempts.of_students(np.arange(some.start, some.stop))
+            table, rows = attempts_table(own), slice(*attempts.offsets[[some.start, some.stop]])
+            if folds is not None:
+                table = table.append_column("fold", pa.array(folds.values).take(folds.codes[rows]))
+            yield with_features(table, {**own.groups, **own.features})
+
     if out is None:
-        return table.to_pandas()
-    write_table(table, out)
+        return pa.concat_tables(pieces()).to_pandas()
+    write_pieces(pieces, out)
     return None
 
 
-def _clean_table(source: DataSource, frame: Any) -> pa.Table:
+def _clean_log(source: DataSource, frame: Any) -> tuple[Attempts, Column | None]:
     """With ktray's split of the catalog's data, and of a log for which any key of the split is given."""
     if (frame is None and source.path in CATALOG) or source.model_fields_set & {"test", *SPLIT_KEYS}:
         dataset = load_dataset(source, frame)
-        attempts, folds = dataset.attempts, fold_names(dataset)
-    else:
-        log, _ = load_log(source, frame)
-        own = log.folds if log.folds is not None and len(log.folds.values) > 1 else None
-        attempts, folds = log.attempts, own and pa.array(own.values).take(own.codes)
-    table = attempts_table(attempts)
-    table = table if folds is None else table.append_column("fold", folds)
-    return with_features(table, {**attempts.groups, **attempts.features})
+        names = ["test", "train", *map(str, range(1, dataset.folds + 1))]  # These read back the same.
+        return dataset.attempts, Column(names, dataset.role + 1)
+    log, _ = load_log(source, frame)
+    return log.attempts, log.folds if log.folds is not None and len(log.folds.values) > 1 else None
 
 
 def _summary(log: Log) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from ktray.data.attempts import Attempts, offsets_of
-from ktray.data.dataset import Dataset
 from ktray.data.features import Feature
 
 _CHUNK = 2**20  # rows; one chunk of text holds at most 2 GB
@@ -39,12 +38,6 @@ def with_features(table: pa.Table, features: Mapping[str, Feature]) -> pa.Table:
         else:
             table = table.append_column(name, _named(feature.categories, feature.values))
     return table
-
-
-def fold_names(dataset: Dataset) -> pa.ChunkedArray:
-    """[N] the split, as a fold column that reads back the same."""
-    names = pa.array(["test", "train", *map(str, range(1, dataset.folds + 1))])
-    return _taken(names, dataset.role + 1)
 
 
 def _moments(attempts: Attempts) -> pa.Array:

@@ -1,11 +1,16 @@
+import codecs
 import csv
+import gzip
+from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ktray import UserError, convert_data
+from ktray.data.export import write_pieces
 from ktray.data.load import open_log
 from tests.data.helpers import SAMPLES
 
@@ -49,3 +54,29 @@ def test_the_log_is_never_overwritten(save, tmp_path):
 def test_a_fold_column_is_kept(save):
     frame = convert_data(save("student,skill,correct,fold\nb,x,1,test\na,x,0,train\n"))
     assert frame[["student", "fold"]].values.tolist() == [["a", "train"], ["b", "test"]]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
+def test_the_size_of_a_piece_changes_nothing(tmp_path, monkeypatch, name):
+    """Only the last piece shows that the file needs a byte-order mark, and JSON for its skills."""
+    skills, students = [["a", "b"]] * 59 + [["分~"]], [n // 3 for n in range(60)]
+    frame = pd.DataFrame({"student": students, "skills": skills, "correct": [0, 1] * 30, "hints": range(60)})
+    read = {"csv": Path.read_bytes, "gz": lambda path: gzip.decompress(path.read_bytes())}
+    found = []
+    for piece in (100, 7):
+        monkeypatch.setattr("ktray.api.data.PIECE", piece)
+        convert_data(frame, tmp_path / name, split="students", features={"hints": "after"}, repeats="keep")
+        found.append(read.get(name.rpartition(".")[2], pyarrow.parquet.read_table)(tmp_path / name))
+    assert found[0] == found[1]
+    assert name == "out.parquet" or found[1].startswith(codecs.BOM_UTF8)
+
+
+def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path):
+    def pieces():
+        yield pyarrow.table({"a": [1]})
+        raise KeyboardInterrupt
+
+    (out := tmp_path / "out.parquet").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_pieces(pieces, out)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -19,11 +19,15 @@ _LIST = re.compile(r"\[.*\]|\{.*\}|" + _TUPLE, re.S)
 _ENTRY = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,'"](?:[^,]*[^\s,])?)""", re.S)
 
 
-def join_skills(lists: Cells) -> Cells:
-    """`a~~b`; or JSON, where a name would make that ambiguous."""
+def are_unjoinable(lists: Cells) -> bool:
+    """A name would make `a~~b` ambiguous."""
+    names = pc.unique(pc.list_flatten(lists).cast(pa.string()))
+    return bool(names.null_count or pc.any(pc.match_substring_regex(names, _UNJOINABLE)).as_py())
+
+
+def join_skills(lists: Cells, as_json: bool) -> Cells:
     lists = lists.cast(pa.list_(pa.string()))
-    names = pc.list_flatten(lists)
-    if names.null_count or pc.any(pc.match_substring_regex(pc.unique(names), _UNJOINABLE)).as_py():
+    if as_json:
         rows = ([name for name in row or () if name] for row in lists.to_pylist())
         return pa.array((json.dumps(row, ensure_ascii=False) for row in rows), pa.string())
     return pc.binary_join(lists, SKILL_JOINER).fill_null("")

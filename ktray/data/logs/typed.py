@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ktray.data.attempts import offsets_of
 from ktray.data.logs.cells import BLANKS, Cells, Column, chunks_of, from_texts, in_one_piece, to_numpy
-from ktray.data.logs.spelling import join_skills
+from ktray.data.logs.spelling import are_unjoinable, join_skills
 
 _ALIKE = ({str}, {bool}, {int, float}, {datetime}, {date}, {list, tuple, set, np.ndarray}, {dict})
 
@@ -78,7 +78,7 @@ def as_text(cells: Cells) -> Cells:
         values = pc.unique(cells)
         return from_texts(list(map(cell_text, values.to_pylist()))).take(pc.index_in(cells, values))
     try:
-        text = join_skills(cells) if is_list(cells) else cells
+        text = join_skills(cells, are_unjoinable(cells)) if is_list(cells) else cells
         text = text if text.type == pa.large_string() else text.cast(pa.string())
     except pa.ArrowException:  # such as bytes that aren't UTF-8, or lists of lists
         return from_texts(list(map(cell_text, cells.to_pylist())))
