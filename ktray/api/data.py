@@ -4,7 +4,7 @@
 such as `columns={"student": "pupil"}` or `pass_mark=60`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ from ktray.data.export import PIECE, check_output, write_pieces
 from ktray.data.load import dataset_of, load_dataset, load_log, source_of
 from ktray.data.logs import Log
 from ktray.data.logs.cells import Column
+from ktray.data.logs.formats import TIME_OF
 from ktray.data.source import SPLIT_KEYS, DataSource
 from ktray.data.tables import attempts_table, with_features
 from ktray.errors import UserError, suggest
@@ -90,7 +91,8 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
     source, frame = source_of(data, options)
     if out is not None:
         check_output(out, filter(None, [source.path, source.test, *source.join]))
-    attempts, folds = _clean_log(source, frame)
+    attempts, folds, reading = _clean_log(source, frame)
+    time_of = attempts.time and ("start" if attempts.time.before else source.times or reading.get("times"))
 
     def pieces() -> Iterator[pa.Table]:
         for some in whole_histories(attempts.lengths, PIECE):
@@ -98,6 +100,8 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
             table, rows = attempts_table(own), slice(*attempts.offsets[[some.start, some.stop]])
             if folds is not None:
                 table = table.append_column("fold", pa.array(folds.values).take(folds.codes[rows]))
+            if time_of:
+                table = table.append_column(TIME_OF, pa.repeat(time_of, len(own)))
             yield with_features(table, {**own.groups, **own.features})
 
     if out is None:
@@ -106,14 +110,15 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
     return None
 
 
-def _clean_log(source: DataSource, frame: Any) -> tuple[Attempts, Column | None]:
+def _clean_log(source: DataSource, frame: Any) -> tuple[Attempts, Column | None, Mapping[str, Any]]:
     """With ktray's split of the catalog's data, and of a log for which any key of the split is given."""
     if (frame is None and source.path in CATALOG) or source.model_fields_set & {"test", *SPLIT_KEYS}:
         dataset = load_dataset(source, frame)
         names = ["test", "train", *map(str, range(1, dataset.folds + 1))]  # These read back the same.
-        return dataset.attempts, Column(names, dataset.role + 1)
+        return dataset.attempts, Column(names, dataset.role + 1), dataset.reading
     log, _ = load_log(source, frame)
-    return log.attempts, log.folds if log.folds is not None and len(log.folds.values) > 1 else None
+    folds = log.folds if log.folds is not None and len(log.folds.values) > 1 else None
+    return log.attempts, folds, log.choices.options
 
 
 def _summary(log: Log) -> dict[str, Any]:

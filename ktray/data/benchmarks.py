@@ -80,7 +80,7 @@ class Benchmark:
         return replace(dataset, attempts=attempts, warnings=self.warnings)
 
     def _read(self, path: Path) -> Log:
-        return read_log(DataSource(path=str(path), format=self.format, times=self.times or "answer"))
+        return read_log(DataSource(path=str(path), format=self.format, times=self.times))
 
 
 def labels_from_json(attempts: Attempts, path: Path) -> Attempts:

@@ -96,8 +96,8 @@ def dataset_of(log: Log, findings: list[Finding], source: DataSource) -> Dataset
     warnings = [f"{name}: {finding.message}" for finding in findings if finding.serious]
     reading, test = reading_of(log, source), None
     if source.test is not None:
-        told = source.model_dump(include={"join", "groups", "split", "times"}) | {"columns": {"fold": ""}}
-        own = DataSource.of(told | {"path": source.test})
+        told = source.model_dump(include={"join", "groups", "split"}) | {"columns": {"fold": ""}}
+        own = DataSource.of(told | {"path": source.test, "times": reading.get("times")})
         earlier = Earlier.of(reading, dict.fromkeys(log.attempts.items, ()), log.attempts.skills)
         test = read_later_log(own, None, earlier)
         warnings += [f"{Path(test.name).name}: {own.message}" for own in checked(test, source) if own.serious]

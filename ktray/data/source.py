@@ -97,7 +97,7 @@ class DataSource(Settings):
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
 
-    times: Literal["answer", "start"] = "answer"  # what the log's times tell
+    times: Literal["answer", "start"] | None = None  # what the times tell: the answer, unless the log says
     time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d"] | None = None  # of times given as numbers
     features: dict[str, FeatureKind] = Field(default={})  # by column
     groups: Annotated[list[str], BeforeValidator(_as_list)] = Field(default=[])

@@ -275,10 +275,11 @@ def _check_names(space: Space, datasets: Iterable[Dataset]) -> None:
 
 def _data_labels(source: DataSource, dataset: Dataset) -> dict[str, Value]:
     features = ", ".join(f"{name} {kind}" for name, kind in source.features.items()) or "none"
+    time = dataset.attempts.time
     return {
         "data": dataset.name,
         "data.features": features,
-        "data.times": source.times,
+        "data.times": "start" if time and time.before else "answer",
         "data.time_unit": source.time_unit,
     }
 

@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 from ktray import UserError, convert_data
 from ktray.data.export import write_pieces
-from ktray.data.load import open_log
+from ktray.data.load import load_dataset, open_log
+from ktray.data.source import DataSource
+from ktray.data.tables import attempts_table
 from tests.data.helpers import SAMPLES
+from tests.runs import coin_flips
 
 NAMES = st.sampled_from(
     ["=SUM(A1)", "'=x", "-1", "+a", "@a", "a~", "a~~b", '["a"]', "[1]", "NA", "007", "分", "a\nb"]
@@ -80,3 +83,32 @@ def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_pieces(pieces, out)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.fixture
+def timed():
+    """`time` is how long an attempt took."""
+    log = attempts_table(coin_flips()).to_pandas().drop(columns=["position", "row"])
+    shown, took = pd.to_datetime(1_700_000_000 + 60 * log.index, unit="s"), log.index % 7 + 1
+    return log.assign(shown_at=shown, timestamp=shown + pd.to_timedelta(took, "s"), time=took)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_converted_log_gives_a_model_the_same_inputs(timed, tmp_path, name):
+    features, out = {"features": {"time": "after"}}, str(tmp_path / name)
+    convert_data(timed, out, times="start", **features)
+    original = load_dataset(DataSource(path="", times="start", **features), timed)
+    converted = load_dataset(DataSource(path=out, **features))
+    assert converted.key == original.key and converted.reading["times"] == "start"
+    assert not open_log(out, times="answer").attempts.time.before
+
+
+def test_the_catalogs_start_times_stay_start_times():
+    assert open_log(convert_data("simulated-forgetting")).attempts.time.before
+
+
+def test_the_times_of_answers_never_become_start_times(timed):
+    with pytest.raises(UserError, match="Convert the log again"):
+        open_log(convert_data(timed), times="start")
+    # With one clock, only the user knows what it tells.
+    assert open_log(convert_data(timed.drop(columns="shown_at")), times="start").attempts.time.before

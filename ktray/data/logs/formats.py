@@ -13,6 +13,7 @@ from ktray.data.logs.table import FILE
 REQUIRED = ("student", "skill", "correct")
 OPTIONAL = ("item", "attempt", "fold")  # looked for in every format
 MARKED_SKILLS = "marked skills"  # the column that a joined Q-matrix gives
+TIME_OF = "time_of"  # the column of a converted log that has the value of `data.times`
 KC_MODEL = "KC (...)"  # stands for the columns of the chosen model of knowledge components
 
 
@@ -127,7 +128,7 @@ FORMATS: Sequence[Format] = (
     Format(
         "ktray",
         {"student": "student", "skill": "skills", "item": "item", "correct": "correct"}
-        | {"order": "position", "time": "time", "row": "row", "attempt": ""},
+        | {"order": "position", "time": "time", "times": TIME_OF, "row": "row", "attempt": ""},
         signs=("order", "time", "row"),
     ),
     Format(

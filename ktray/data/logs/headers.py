@@ -99,6 +99,8 @@ def suited(header: list[str], format: Format, role: str) -> list[Suited]:
     for tier, names in enumerate(tiers):
         for name in filter(None, names):
             if own := places.get(name_key(name)):
+                # In a converted log, `time_` or `Time` is a feature.
+                own = [at for at in own if header[at] == name and format.name == "ktray"] or own
                 found.setdefault(own[0], Suited(tier, name, own))
     return list(found.values())
 

@@ -27,7 +27,7 @@ from ktray.data.logs.typed import column_of, is_list, list_lengths, trimmed
 from ktray.data.source import DataSource
 from ktray.errors import UserError
 
-_NAMES = ("student", "skill", "correct", "answer", "key", "item", "fold", "label", "try", "mask")
+_NAMES = ("student", "skill", "correct", "answer", "key", "item", "fold", "label", "try", "mask", "times")
 
 
 @dataclass
@@ -45,11 +45,11 @@ class Interpreter:
         is_open = not format.has_clock and source.columns.order != ""
         likely, others = find_candidates(table, used) if is_open else ([], [])
         events = [] if format.documented else doubts.event_columns(table, used, source)
-        features = {name: place_of(table, name, "data.features") for name in source.features}
+        features = {name: self._place(name, "data.features") for name in source.features}
         for name, when in source.features.items():
             if when.startswith("before") and [features[name]] in map(roles.get, ("correct", "answer")):
                 raise UserError(gives_away(name, "is the outcome"))
-        groups = {name: place_of(table, name, "data.groups") for name in source.groups}
+        groups = {name: self._place(name, "data.groups") for name in source.groups}
         order, time, ids = roles.get("order", []), roles.get("time", []), roles.get("attempt", [])[:1]
         coded, whole = self._coded({*used, *features.values(), *groups.values()})
         clocks = list(dict.fromkeys([*order, *time, *likely]))
@@ -65,6 +65,8 @@ class Interpreter:
         attempt = _attempt_numbers(next(results), format.lists) if ids else None
         self.cells = {place: cells[place] for place in roles["skill"]["skill" in columns :]}
         self._rename(columns)
+        if "times" in columns:
+            self._note_times(set(columns["times"].used()))
         if format is TABLE and source.columns.student is None:
             check_numbering(table, roles["student"][0], columns["student"], source)
 
@@ -94,6 +96,22 @@ class Interpreter:
             table, source, format, choices, timed, rows.outcome, question, fixed, clock, likely, others
         )
         return rows
+
+    def _place(self, name: str, key: str) -> int:
+        """`convert` puts `_` after a name that one of its own columns has."""
+        format = self.match.format
+        is_taken = format.name == "ktray" and name in (*format.roles.values(), "fold")
+        return place_of(self.table, name + "_" * (is_taken and f"{name}_" in self.table.header), key)
+
+    def _note_times(self, marks: set[str]) -> None:
+        """As a converted log tells them."""
+        if "answer" in marks and self.source.times == "start":
+            raise UserError(
+                f"{self.table.name} has the times of the answers, so `times: start` would show a model how "
+                "long each took. Convert the log again with --set data.times=start"
+            )
+        if marks in ({"answer"}, {"start"}):
+            self.choices.options["times"] = marks.pop()
 
     def _coded(self, needed: set[int]) -> tuple[dict[str, Coded], list[int]]:
         """By role, and the places of the skills that can't be: lists, and any further columns."""

@@ -100,7 +100,7 @@ def rows_of(table: Table | Rows, source: DataSource) -> Rows:
 
 
 def assembled(rows: Rows, source: DataSource, needs_times: bool = True) -> Log:
-    rows.starts = source.times == "start"
+    rows.starts = (source.times or rows.choices.options.get("times")) == "start"
     log = assemble(source.path, rows)
     if rows.starts and needs_times and log.attempts.time is None:
         raise UserError(

@@ -64,6 +64,9 @@ class Ordering:
         histories.order = self._now.order
         names = [name for values in self._used for name in values.names]
         self.choices.note("order", names, reason + "; the rest break ties" * (len(self._used) > leading))
+        starts = [own for own in self._having(Standing.CLOCK) if own.is_named("start")]
+        if starts and clock and not clock.is_named("start"):
+            self.choices.options["times"] = "answer"  # `times: start` would take another column.
         give_times(histories, clock, self._used, self.source, self.choices, self._where)
 
     def _sorted_by(self, values: Values) -> Sorted:
