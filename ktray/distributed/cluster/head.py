@@ -66,10 +66,10 @@ class Head:
         listed = options.to_ssh_options_list(timeout=CONNECT_SECONDS)
         return cls(str(file), f"{auth['ssh_user']}@{address}", tuple(listed), key_file)
 
-    def run(self, command: str, content: bytes = b"") -> str:
+    def run(self, command: str, content: bytes | memoryview = b"") -> str:
         """What a shell command prints, given `content` as its input."""
         done = subprocess.run(
-            ["ssh", "-C", *self.options, "--", self.login, command], input=content, capture_output=True
+            ["ssh", *self.options, "--", self.login, command], input=content, capture_output=True
         )
         if done.returncode:
             raise self._error(done.returncode, done.stderr)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from unittest.mock import patch
 
+import pyarrow as pa
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
@@ -24,7 +25,7 @@ from ktray.errors import KtrayError, UserError, suggest
 from ktray.space.plan import Plan
 
 JOBS = ".ktray/jobs"  # in the head's home
-PLAN, OUT, RESULTS = "plan.pickle", "out.txt", "results"
+PLAN, OUT, RESULTS = "plan.pickle.zst", "out.txt", "results"
 ENTRY_MODULE = "ktray.cli.on_head"
 NAME = re.compile(r"\w[\w-]*", re.ASCII)  # so a name is safe in a shell command as it is
 
@@ -140,7 +141,7 @@ def submit_plan(head: Head, plan: Plan, out: str) -> Job:
         if not is_bucket(out):
             send_runs(head, job.out, job.folder)
         # Over SSH, since the Jobs API keeps an upload in memory and limits its size.
-        head.run(f"cat > {folder}/{PLAN}", pickle.dumps(plan))
+        head.run(f"cat > {folder}/{PLAN}", _packed(plan))
         client.submit_job(
             entrypoint=f"exec python -P -m {ENTRY_MODULE} {job.name}",
             submission_id=f"{job.name}-{uuid.uuid4().hex[:8]}",
@@ -178,7 +179,8 @@ def find_job(head: Head, name: str | Path | None) -> Job:
 def take_plan(name: str) -> tuple[Plan, str]:
     """On the head: the plan that `submit_plan` left, and where to write its results."""
     folder = Path.home() / JOBS / name
-    plan, out = pickle.loads((folder / PLAN).read_bytes()), (folder / OUT).read_text("utf-8")
+    with pa.input_stream(folder / PLAN, "zstd") as file:
+        plan, out = pickle.load(file), (folder / OUT).read_text("utf-8")
     (folder / PLAN).unlink()
     return plan, out if is_bucket(out) else str(folder / RESULTS)
 
@@ -196,6 +198,13 @@ def absolute(out: str) -> str:
 
 def is_bucket(out: str | Path) -> bool:
     return "://" in str(out)
+
+
+def _packed(plan: Plan) -> memoryview:
+    """Protocol 5 copies no array, and ssh's own compression would be slower than most networks."""
+    with pa.CompressedOutputStream(sink := pa.BufferOutputStream(), "zstd") as file:
+        pickle.dump(plan, file, protocol=5)
+    return memoryview(sink.getvalue())
 
 
 def _fingerprint(plan: Plan) -> str:
