@@ -15,6 +15,8 @@ from ktray.data.ledger import Earlier, earlier_in
 from ktray.data.summary import DataSummary
 from ktray.data.windows import Windows
 
+FIXED = "fixed inputs"  # the note in which a model may find its own, [B, A, F]
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -38,9 +40,8 @@ class Batch:
     moments: Tensor | None = None
     times_at_start: bool = False
     earlier: Earlier | None = None  # What came before these attempts, for a model that sums it up.
-    notes: dict[str, Any] = field(
-        default_factory=dict, init=False
-    )  # from a model's `forward` to its `extra_loss`
+    # What a model has worked out about it. A changed copy starts with none.
+    notes: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def times(self) -> Tensor:
@@ -137,8 +138,13 @@ class Block:
         scored = (step >= windows.context[:, None]) & (step < size)
         return cls(windows.start[:, None] + np.minimum(step, size - 1), scored, windows.earlier)
 
-    def batch(self, attempts: Attempts, device: torch.device, hidden: int = 0) -> Batch:
-        """Each attempt as a question. Its history is the attempts before it, but for the latest `hidden`."""
+    def batch(
+        self, attempts: Attempts, device: torch.device, hidden: int = 0, fixed: Tensor | None = None
+    ) -> Batch:
+        """Each attempt as a question. Its history is the attempts before it, but for the latest `hidden`.
+
+        `fixed` [N, F] has the model's fixed inputs for each attempt, which hold only where it is scored.
+        """
         steps = max(1, self.attempt.shape[1] - 1 - hidden)
         skills = _skills(attempts, attempts.skill_set[self.attempt]).to(device, non_blocking=True)
         items = to_device(attempts.item[self.attempt], device, torch.long)
@@ -151,7 +157,7 @@ class Block:
         time, earlier = attempts.time, None
         if self.earlier is not None and self.earlier.any():
             earlier = earlier_in(attempts, self.attempt[:, 0], self.earlier, device)
-        return Batch(
+        batch = Batch(
             skills[:, :steps],
             items[:, :steps],
             correct,
@@ -167,6 +173,10 @@ class Block:
             times_at_start=time is not None and time.before,
             earlier=earlier,
         )
+        if fixed is not None:
+            own = fixed.index_select(0, to_device(self.attempt.ravel(), device, torch.long))
+            batch.notes[FIXED] = own.view(*items.shape, -1)
+        return batch
 
 
 def _skills(attempts: Attempts, skill_set: np.ndarray) -> Tensor:

@@ -16,6 +16,7 @@ class Model(nn.Module):
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings  # read from a user's model only
     trained_on = DataSummary()  # set once it is built
+    fixed_width = 0  # F, of its `fixed_inputs`
 
     def __init__(self, settings: Any, skills: int, items: int, data: DataSummary | None = None) -> None:
         """`skills` and `items` count those met in training. A subclass gets `data` if it asks for it."""
@@ -23,6 +24,14 @@ class Model(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, A] logits. A question's may depend only on the attempts that it has seen."""
+        raise NotImplementedError
+
+    def fixed_inputs(self, batch: Batch) -> Tensor:
+        """[B, A, F] what it works out for each question with no weights.
+
+        A run may keep these for later epochs, or have a spare core work ahead. `forward` then finds them in
+        `batch.notes[FIXED]`.
+        """
         raise NotImplementedError
 
     def warm_start(self, train: Attempts) -> None:

@@ -33,6 +33,7 @@ class TrainingData:
     windowing: Windowing
     settings: RunSettings
     part_of: int | None = None  # so many attempts in all
+    fixed: Tensor | None = None  # [N, F] the model's fixed inputs
 
     @property
     def total(self) -> int:
@@ -72,7 +73,7 @@ def batch_loss(
     share, block = _own_share(model, windows, group)
     drawn = rng.integers(1, skills + 1, (len(rows), WAVINESS_SKILLS))[share] if wavy else None
 
-    batch = block.batch(data.attempts, group.device)
+    batch = block.batch(data.attempts, group.device, fixed=data.fixed)
     weight = to_device(block.scored / windows.answers, group.device, torch.float)  # [B, T + 1]
     target = to_device(data.targets[block.attempt], group.device, torch.float)
     logits = model(batch).float()

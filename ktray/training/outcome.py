@@ -1,7 +1,6 @@
 """A finished run's scores and files. This is the only place that reads the test students' answers."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +41,7 @@ def validation_scores(trainer: Trainer) -> dict[str, float | None]:
 
 def score_run(trainer: Trainer, dataset: Dataset) -> Outcome:
     model, data, settings, device = trainer.best, trainer.data, trainer.settings, trainer.group.device
-    probability, test = data.tested(partial(trainer.predict, model)), data.test.attempts()
+    probability, test = data.tested(model), data.test.attempts()
     target, encoded = targets(test, settings), data.test_sample
     if not np.isfinite(probability).all():
         raise Diverged("diverged: some predictions are not numbers; try a lower learning rate")

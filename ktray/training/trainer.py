@@ -9,12 +9,9 @@ from torch import Tensor
 
 from ktray import metrics
 from ktray.config.spec import RunSpec
-from ktray.data.attempts import Attempts
 from ktray.data.dataset import Dataset
 from ktray.data.windows import Windowing, group_at_random, group_by_length
-from ktray.evaluation.inference import predict
 from ktray.evaluation.probes import probe_curves
-from ktray.evaluation.scoring import MOST_TOKENS
 from ktray.evaluation.targets import score
 from ktray.metrics import defined
 from ktray.models.base import Model
@@ -91,14 +88,8 @@ class Trainer:
             return None
         return self._train_part()
 
-    def predict(self, model: Model, encoded: Attempts) -> np.ndarray:
-        # Threads hold the GIL for a smaller share of a larger batch.
-        tokens = MOST_TOKENS[self.group.device.type] * (2 if self.data.train.of_a_large_log else 1)
-        return predict(model, encoded, self.settings.scoring_windows, self.group, tokens)
-
     def validate(self, model: Model, sample: bool = False) -> dict[str, float | None]:
-        answers = self.data.validated(lambda attempts: self.predict(model, attempts), sample)
-        scores = score(*answers, self.settings)
+        scores = score(*self.data.validated(model, sample), self.settings)
         return {f"valid_{name}": defined(scores[name]) for name in ("auc", "acc", "log_loss")}
 
     @property
@@ -141,8 +132,8 @@ class Trainer:
         if not self.epochs and not progress.part_losses:
             self._begin_real_data()
         part = len(progress.part_losses)
-        data = self.data.part(self.epochs, part)
-        self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
+        data = self.data.part(self.best, self.epochs, part)
+        self.data.begin_part(self.best, *divmod(self.epochs * self.parts + part + 1, self.parts))
         progress.part_losses.append(self._learn(data, part))
         progress.checks.trained += self.parts * len(data.attempts) / data.total
         check = None

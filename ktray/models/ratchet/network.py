@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from ktray.data.batches import Batch
+from ktray.data.batches import FIXED, Batch
 from ktray.data.ease import ITEM_EASE
 from ktray.data.summary import DataSummary
 from ktray.models.base import Model
@@ -14,7 +14,6 @@ from ktray.models.ratchet.context import Context
 from ktray.models.ratchet.layers import RisingLSTM, RisingReadout
 from ktray.models.ratchet.record import Record
 from ktray.models.ratchet.settings import RatchetSettings
-from ktray.models.recall import Recall
 from ktray.models.skill_list import SkillList
 from ktray.models.vector_prior import vector_penalty
 
@@ -47,31 +46,35 @@ class Ratchet(Model):
         self.draws_on.weight.data.abs_()  # so that their mean, which a new skill gets, is a typical one
         self.count_weight = nn.Parameter(torch.tensor(-2.0))
         self.record, self.context = Record(settings, data, items > 0), Context(settings, items, data, width)
+        self.fixed_width = len(self.record.evidence)
         evidence = [False] * self.blind_units + [True] * (units - self.blind_units + 1) + self.record.evidence
         blind = [False] * (1 + width + self.context.item_size)
         readout_size = settings.readout_size or max(2, units // 2)
         self.readout = RisingReadout(torch.tensor(evidence + blind), readout_size, settings.monotone)
 
     def forward(self, batch: Batch) -> Tensor:
-        skills, recall = SkillList(batch.skills), Recall(batch)
+        skills, asked_skills = SkillList(batch.skills), SkillList(batch.asked_skills)
         skill, tells = self.attempted(skills).chunk(2, -1)  # [B, T, E]
-        prior = self._prior(recall.asked, batch.asked_items, batch.asked_features)
+        prior = self._prior(asked_skills, batch.asked_items, batch.asked_features)
         expected = prior[:, :-1] if batch.stepwise else self._prior(skills, batch.items, batch.features)
         expected = expected.detach()[..., None]
         surprise = 2 * (batch.correct[..., None] - expected.sigmoid())
-        asked = self.asked(recall.asked)
+        asked = self.asked(asked_skills)
         in_sequence = asked.addcmul(asked, batch.when_asked(skill))  # how it relates to the last attempt's
         practised, question = self.context(batch, skill.addcmul(expected, self.hardness), in_sequence)
         inputs = [practised, self._rising(tells + self.tells) * surprise]
         state = batch.when_asked(self.dropout(self.lstm(torch.cat(inputs, -1))))  # [B, A, H]
 
         last_answer = batch.when_asked(2 * batch.correct[..., None] - 1)
-        record = self.record(batch, recall)
+        record = batch.notes[FIXED] if FIXED in batch.notes else self.fixed_inputs(batch)
         features = [state, last_answer, record, prior.detach()[..., None], *question]
-        drawn = (state[..., self.blind_units :] * self._rising(self.draws_on(recall.asked))).sum(-1)
+        drawn = (state[..., self.blind_units :] * self._rising(self.draws_on(asked_skills))).sum(-1)
         # Never zero, so one more right answer on the asked skill always raises the prediction.
         counted = (0.01 + softplus(self.count_weight)) * (record[..., 0] + record[..., 1])
         return prior + counted + drawn + self.readout(torch.cat([f.to(state.dtype) for f in features], -1))
+
+    def fixed_inputs(self, batch: Batch) -> Tensor:
+        return self.record(batch)
 
     def penalty(self) -> Tensor | float:
         on_skills = vector_penalty((self.attempted, self.asked, self.draws_on), self.settings.skill_spread)

@@ -43,10 +43,10 @@ class Record:
         overall = [True, True, False] * settings.standing + [False, False] * timed
         self.evidence = self._topic * (1 + self.on_item) + overall
 
-    def __call__(self, batch: Batch, skills: Recall | None = None) -> Tensor:
+    def __call__(self, batch: Batch) -> Tensor:
         """The first two are the logarithms of the right and, negated, the wrong answers on the skill."""
         if self.settings.counts:
-            parts = [self._on_topics(batch, skills or Recall(batch), skill_topics)]
+            parts = [self._on_topics(batch, Recall(batch), skill_topics)]
         else:
             parts = [batch.correct.new_zeros(1).expand(*batch.seen.shape, len(self._topic))]
         if self.on_item:
