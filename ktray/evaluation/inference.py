@@ -8,13 +8,12 @@ from torch import Tensor
 
 from ktray.data.attempts import Attempts
 from ktray.data.batches import Batch, Block, to_device
-from ktray.data.histories import PART
 from ktray.data.windows import Windowing
 from ktray.evaluation.scoring import score_in_batches
 from ktray.models.base import Model
 from ktray.process_group import ProcessGroup
 
-MOST_KEPT = 3 * PART // 2  # attempts with fixed inputs, at up to 200 bytes each
+MOST_KEPT = 2**21  # attempts with fixed inputs, at up to 200 bytes each
 
 
 @torch.inference_mode()
@@ -34,14 +33,13 @@ def predict(
 
 @torch.inference_mode()
 def fixed_inputs(
-    model: Model, attempts: Attempts, windowing: Windowing, group: ProcessGroup, tokens: int | None = None
+    model: Model, attempts: Attempts, windowing: Windowing, group: ProcessGroup
 ) -> Tensor | None:
     """[N, F] the model's, if they are worth keeping. A member of a group would need only some."""
     if not model.fixed_width or len(attempts) > MOST_KEPT or group.size > 1:
         return None
-    # NumPy asks for huge pages, which are far quicker to fill.
-    table = to_device(np.zeros((len(attempts) + 1, model.fixed_width), np.float32), group.device, torch.float)
-    _fill(table, model.fixed_inputs, attempts, windowing, group, tokens)
+    table = torch.zeros(len(attempts) + 1, model.fixed_width, device=group.device)
+    _fill(table, model.fixed_inputs, attempts, windowing, group)
     return table[:-1]
 
 
@@ -51,7 +49,7 @@ def _fill(
     attempts: Attempts,
     windowing: Windowing,
     group: ProcessGroup,
-    tokens: int | None,
+    tokens: int | None = None,
     fixed: Tensor | None = None,
 ) -> None:
     """A row of `table` [N + 1, ...] for each scored attempt. Padding is written to the last."""

@@ -29,8 +29,7 @@ class Model(nn.Module):
     def fixed_inputs(self, batch: Batch) -> Tensor:
         """[B, A, F] what it works out for each question with no weights.
 
-        A run may keep these for later epochs, or have a spare core work ahead. `forward` then finds them in
-        `batch.notes[FIXED]`.
+        A run may keep these for later epochs. `forward` then finds them in `batch.notes[FIXED]`.
         """
         raise NotImplementedError
 

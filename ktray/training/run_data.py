@@ -11,6 +11,7 @@ from torch import Tensor
 from ktray.config.settings import RunSettings
 from ktray.config.spec import RunSpec
 from ktray.data.attempts import Attempts
+from ktray.data.batches import Block
 from ktray.data.dataset import Dataset
 from ktray.evaluation.cold_start import histories_for
 from ktray.evaluation.inference import fixed_inputs, predict
@@ -72,24 +73,26 @@ class RunData:
     def part(self, model: Model, epoch: int, number: int) -> TrainingData:
         """Each epoch deals the students out afresh."""
         if self.train.part_count == 1:
-            self._kept = self._kept or self._with_fixed_inputs(model, self._only_part)
+            if self._kept is None:
+                data = self._only_part
+                self._kept = replace(
+                    data, fixed=fixed_inputs(model, data.attempts, data.windowing, self._group)
+                )
             return self._kept
         begun = self._begun.pop((epoch, number), None)
-        return self._prepared(model, epoch, number) if begun is None else begun.result()
+        return self._prepared(epoch, number) if begun is None else begun.result()
 
-    def begin_part(self, model: Model, epoch: int, number: int) -> None:
-        """Have another thread prepare it, which fills the time that the lanes wait."""
+    def begin_part(self, epoch: int, number: int) -> None:
+        """Have a spare core prepare it."""
         if self.train.part_count > 1 and self._group.cores > 1:
-            self._begun = {(epoch, number): self._pool.submit(self._prepared, model, epoch, number)}
+            self._begun = {(epoch, number): self._pool.submit(self._prepared, epoch, number)}
 
-    def _prepared(self, model: Model, epoch: int, number: int) -> TrainingData:
+    def _prepared(self, epoch: int, number: int) -> TrainingData:
         rng = np.random.default_rng([self._spec.seed, self._spec.fold, epoch, *b"parts"])
-        return self._with_fixed_inputs(model, self._training_data(self.train.parts(rng)[number]))
-
-    def _with_fixed_inputs(self, model: Model, data: TrainingData) -> TrainingData:
-        return replace(
-            data, fixed=fixed_inputs(model, data.attempts, data.windowing, self._group, self._tokens)
-        )
+        data = self._training_data(self.train.parts(rng)[number])
+        late = data.windows[data.windows.context.argmax(0, keepdims=True)]
+        Block.of(late).batch(data.attempts, self._group.device)  # so that the ledger is there for both lanes
+        return data
 
     def validated(self, model: Model, sample: bool = False) -> Answers:
         def answers(own: _ToScore) -> Answers:
@@ -126,7 +129,7 @@ class RunData:
         sample, windowing = self.valid.sample(SAMPLE), self._settings.scoring_windows
         pieces = np.array_split(np.arange(len(sample.students)), PIECES if sample.of_a_large_log else 1)
         return [
-            own._replace(fixed=fixed_inputs(model, own.attempts, windowing, self._group, self._tokens))
+            own._replace(fixed=fixed_inputs(model, own.attempts, windowing, self._group))
             for own in (self._to_score(sample[rows].attempts()) for rows in pieces)
         ]
 

@@ -133,7 +133,7 @@ class Trainer:
             self._begin_real_data()
         part = len(progress.part_losses)
         data = self.data.part(self.best, self.epochs, part)
-        self.data.begin_part(self.best, *divmod(self.epochs * self.parts + part + 1, self.parts))
+        self.data.begin_part(*divmod(self.epochs * self.parts + part + 1, self.parts))
         progress.part_losses.append(self._learn(data, part))
         progress.checks.trained += self.parts * len(data.attempts) / data.total
         check = None

@@ -38,8 +38,10 @@ class AttentionController(nn.Module):
         blank = self.blank.to(projected.dtype).expand(len(inputs), -1, -1)
         width = _in_whole_vectors(1 + steps)
         spare = projected.new_zeros(len(inputs), width - 1 - steps, projected.shape[2])
-        keys, values = map(self._by_head, torch.cat([blank, projected, spare], 1).chunk(2, 2))
-        queries = self._by_head(self.queries(embed(tokens.skills))) * keys.shape[3] ** -0.5
+        keys, values = torch.cat([blank, projected, spare], 1).chunk(2, 2)
+        # [B, heads, D, width], as their gradient comes. Adding it up across layouts is slow.
+        keys, values = keys.mT.contiguous().unflatten(1, (self.heads, -1)), self._by_head(values)
+        queries = self._by_head(self.queries(embed(tokens.skills))) * keys.shape[2] ** -0.5
         apart = _no_skill_in_common(tokens.skills, batch.skills, width)
         read = within_memory(self._read, scores=queries.shape[:3].numel() * steps)
 
@@ -50,7 +52,7 @@ class AttentionController(nn.Module):
         for (places, end), own, own_apart in zip(
             lots, queries.split(sizes, 2), apart.split(sizes, 1), strict=True
         ):
-            seen = (keys, values) if end == width else (keys[:, :, :end], values[:, :, :end])
+            seen = (keys, values) if end == width else (keys[..., :end], values[:, :, :end])
             reads.append(read(own, *seen, places, own_apart[:, None, :, :end]).transpose(1, 2))
         recalled = torch.cat(reads, 1).flatten(2)
         return (projected.chunk(2, 2)[1] + recalled[:, :steps]).tanh(), tokens.asked(recalled)
@@ -60,11 +62,11 @@ class AttentionController(nn.Module):
 
     def _read(self, queries: Tensor, keys: Tensor, values: Tensor, places: Tensor, apart: Tensor) -> Tensor:
         """For queries that have seen `places` [B or 1, queries] attempts. The blank is the first key."""
-        ages = places[:, None, :, None] - torch.arange(keys.shape[2] - 1, device=keys.device)
+        ages = places[:, None, :, None] - torch.arange(keys.shape[3] - 1, device=keys.device)
         head = torch.arange(self.heads, device=keys.device)[:, None, None]
         decay = head // 2 * (self.decay / max(1, (self.heads - 1) // 2))
         recency = pad(torch.where(ages > 0, -decay * ages.clamp(min=1).log(), HIDDEN), (1, 0))
-        scores = queries @ keys.mT
+        scores = queries @ keys
         fixed = scores.detach()  # A constant needs no place in the graph.
         fixed.add_(recency.to(scores.dtype))[:, 1::2].add_(apart.to(scores.dtype), alpha=HIDDEN)
         return scores.softmax(3) @ values
@@ -112,6 +114,8 @@ def _no_skill_in_common(asked: Tensor, attempted: Tensor, width: int) -> Tensor:
     column = keys.each(torch.arange(1, 1 + steps, device=device))
     table[torch.searchsorted(known, met), column] = (keys.codes > 0).to(table.dtype)
     line = torch.searchsorted(known, wanted)
-    shared = queries.sum(table.index_select(0, line.where(known[line] == wanted, len(known) - 1)))
+    line = line.where(known[line] == wanted, len(known) - 1)
+    # Eight marks are added at once. None carries over, since an attempt has fewer than 256 skills.
+    shared = queries.sum(table.view(torch.long).index_select(0, line)).view(torch.uint8)
     shared[..., 0] = 1
     return shared.clamp_(max=1).bitwise_xor_(1)
