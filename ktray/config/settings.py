@@ -28,6 +28,7 @@ class Train(Settings):
     min_gain: Weight = 2e-4  # a smaller rise in validation AUC doesn't renew the patience
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: Positive | Literal["auto"] = 3e-3
+    beta1: Annotated[Share, Added(0.9)] = 0.9  # AdamW's momentum
     weight_decay: Weight = 0.0
     batch_tokens: PositiveInt | Literal["auto"] = 2048
     fewest_batches: Annotated[PositiveInt, Added(16)] = 16  # in an epoch, so that a small log isn't one step
@@ -48,6 +49,7 @@ class Train(Settings):
 
     def unused(self) -> set[str]:
         unused = {"batch_size"} if self.batch_size is None else {"batch_tokens", "fewest_batches"}
+        unused |= {"beta1"} if self.optimizer == "sgd" else set()
         unused |= {"final_epochs"} if self.final_epochs is None else {"patience", "min_gain"}
         return unused | {"decay_epochs"} if self.decay in ("none", "inverse_sqrt") else unused
 

@@ -93,3 +93,9 @@ def run_starts(values: Tensor) -> Tensor:
     """[E] for each of the sorted `values`, where its equals begin."""
     is_start = values != pad(values, (1, 0), value=-1)[:-1]
     return (torch.arange(len(values), device=values.device) * is_start).cummax(0).values
+
+
+def repeats(codes: Tensor) -> Tensor:
+    """[B, T, K] becomes [B, T]: 1.0 where an attempt has the codes of the one before."""
+    differences = (codes[:, 1:] ^ codes[:, :-1]).sum(-1)  # Comparing into booleans isn't vectorised.
+    return pad(((differences == 0) & (codes[:, 1:, 0] > 0)).float(), (1, 0))

@@ -52,8 +52,8 @@ class Optimizer:
         else:
             adam(
                 self.weights, gradients, self.means, self.squares, [], self.steps,
-                lr=rate, weight_decay=decay, decoupled_weight_decay=True, beta1=0.9, beta2=0.999, eps=1e-8,
-                fused=True, amsgrad=False, maximize=False,
+                lr=rate, weight_decay=decay, decoupled_weight_decay=True,
+                beta1=self.settings.beta1, beta2=0.999, eps=1e-8, fused=True, amsgrad=False, maximize=False,
             )  # fmt: skip
 
 

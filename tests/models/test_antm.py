@@ -8,6 +8,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from ktray.data.batches import Batch, Block
 from ktray.data.windows import Windowing
 from ktray.models.antm import addressing
+from ktray.models.antm.controllers import _streaks
 from ktray.models.antm.network import ANTM
 from ktray.models.antm.settings import ANTMSettings
 from ktray.models.attention.attend import QUERIES_AT_ONCE
@@ -68,7 +69,7 @@ def test_the_memorys_own_backward_pass_matches_finite_differences(gate, shift, s
 @pytest.mark.parametrize("most_skills", [1, 5])
 @pytest.mark.parametrize("loose", [False, True])
 def test_the_controller_is_plain_attention_under_its_fixed_scores(most_skills, loose):
-    model, steps = antm(heads=8), 2 * QUERIES_AT_ONCE + 5
+    model, steps = antm(heads=8, streak=0), 2 * QUERIES_AT_ONCE + 5
     skills = torch.rand(2, steps + 1, 12).argsort(2)[..., :most_skills] + 1
     skills = skills * (torch.arange(most_skills) <= torch.randint(most_skills, (2, steps + 1, 1)))
     items, seen = skills[..., 0] * 0, torch.arange(steps + 1).expand(2, -1)
@@ -90,6 +91,13 @@ def test_the_controller_is_plain_attention_under_its_fixed_scores(most_skills, l
     torch.testing.assert_close(
         controller(inputs, model.questions, batch)[1], expected.transpose(1, 2).flatten(2)
     )
+
+
+def test_an_input_holds_the_answers_of_its_streak_and_no_others():
+    skills = torch.tensor([[[1, 0], [1, 0], [1, 0], [1, 0], [1, 2], [1, 2], [1, 0], [0, 0], [0, 0]]])
+    correct, blank = torch.tensor([[1.0, 0, 0, 1, 1, 0, 1, 1, 1]]), skills[..., 0] * 0
+    streaks = _streaks(Batch(skills, blank, correct, skills, blank, blank), 2)
+    assert streaks[0].tolist() == [[0, 0], [1, 0], [-1, 1], [-1, -1], [0, 0], [1, 0], [0, 0], [0, 0], [0, 0]]
 
 
 def logits(model, first_answer=None):

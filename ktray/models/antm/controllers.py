@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from ktray.data.batches import Batch
 from ktray.models.antm.settings import ANTMSettings
 from ktray.models.attention.attend import Tokens, lots_of, within_memory
+from ktray.models.recall import repeats
 from ktray.models.skill_list import SkillList
 
 HIDDEN = -1e4  # an attention score that leaves no weight
@@ -20,7 +21,8 @@ class AttentionController(nn.Module):
     """Causal multi-head attention over the inputs (Eq. 2), queried by the skill at hand.
 
     The paper doesn't say how inputs carry their order or their skill. Here every second head looks only at
-    attempts on that skill, and each pair of heads discounts the past at a rate of its own.
+    attempts on that skill, and each pair of heads discounts the past at a rate of its own. A weighted sum
+    blurs the order of the latest answers, so each input also holds those of its streak on the same skills.
     """
 
     def __init__(self, settings: ANTMSettings) -> None:
@@ -32,8 +34,12 @@ class AttentionController(nn.Module):
         self.keys_and_values.weight.data[:hidden] = self.queries.weight.data.mul_(2)
         # A key and a value that are always there. The weight left on them tells how little has been seen.
         self.blank = nn.Parameter(0.1 * torch.randn(1, 1, 2 * hidden))
+        shape = settings.streak, settings.embedding_size
+        self.streak = nn.Parameter(0.3 * torch.randn(shape)) if settings.streak else None
 
     def forward(self, inputs: Tensor, embed: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.streak is not None:
+            inputs = inputs + _streaks(batch, len(self.streak)) @ self.streak
         tokens, projected, steps = Tokens.of(batch), self.keys_and_values(inputs), inputs.shape[1]
         blank = self.blank.to(projected.dtype).expand(len(inputs), -1, -1)
         width = _in_whole_vectors(1 + steps)
@@ -95,6 +101,14 @@ class FeedForwardController(nn.Module):
 
 
 CONTROLLERS = {"attention": AttentionController, "lstm": LSTMController, "feedforward": FeedForwardController}
+
+
+def _streaks(batch: Batch, count: int) -> Tensor:
+    """[B, T, count] the answers before each attempt, newest first, as 1 or -1. 0 once the skills change."""
+    answers, goes_on = [2 * batch.correct - 1], repeats(batch.skills)
+    for _ in range(count):
+        answers.append(pad(answers[-1], (1, -1)) * goes_on)
+    return torch.stack(answers[1:], -1)
 
 
 def _in_whole_vectors(keys: int) -> int:

@@ -15,10 +15,10 @@ class ANTMSettings(ModelSettings):
         "train.batch_tokens": 8192,
         "train.fewest_batches": 24,
         "train.learning_rate": 0.02,
+        "train.beta1": 0.7,
         "train.patience": 2,
-        "train.min_gain": 1e-3,
+        "train.min_gain": 3e-3,
         "train.clip": 0.1,
-        "train.average": 0.5,
     }
     search_ranges: ClassVar[dict[str, Any]] = {
         "train.learning_rate": {"loguniform": [0.002, 0.05]},
@@ -31,12 +31,11 @@ class ANTMSettings(ModelSettings):
     controller: Literal["attention", "lstm", "feedforward"] = "attention"
     hidden_size: Width = 64
     embedding_size: Width = 16
+    streak: Annotated[int, Field(ge=0, le=64), Added(0)] = 4  # earlier answers on its skills in each input
     heads: Annotated[int, Field(ge=1, le=64)] = 4
-    decay: Annotated[Weight, Field(le=10), Added(1.0)] = (
-        2.0  # The last heads weigh the past by age ** -decay.
-    )
-    dropout: Share = 0.2
-    skill_spread: Annotated[Weight, Added(0.0)] = 0.05  # of the prior on each skill's own output weights
+    decay: Annotated[Weight, Field(le=10), Added(1.0)] = 2.0  # The last heads weigh by age ** -decay.
+    dropout: Share = 0.1
+    skill_spread: Annotated[Weight, Added(0.0)] = 0.1  # of the prior on each skill's own output weights
     output_pace: Annotated[Positive, Added(1.0)] = 0.3  # how fast the output layers learn, beside the rest
     memory: bool = True
     memory_size: Width = 16  # slots
@@ -53,4 +52,4 @@ class ANTMSettings(ModelSettings):
 
     def unused(self) -> set[str]:
         unused = set() if self.memory else {"memory_size", "memory_width", "gate", "shift", "sharpen"}
-        return unused if self.controller == "attention" else unused | {"heads", "decay"}
+        return unused if self.controller == "attention" else unused | {"heads", "decay", "streak"}

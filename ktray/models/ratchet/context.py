@@ -4,13 +4,13 @@ from collections.abc import Container, Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from ktray.data.batches import Batch
 from ktray.data.summary import DataSummary
 from ktray.models.embeddings import FeatureEmbedding, ItemEmbedding
 from ktray.models.ratchet.record import Clock
 from ktray.models.ratchet.settings import RatchetSettings
+from ktray.models.recall import repeats
 from ktray.models.vector_prior import vector_penalty
 
 SPREAD = 0.2  # of the normal prior on the vectors of items and features
@@ -32,7 +32,9 @@ class Context(nn.Module):
     def forward(self, batch: Batch, practised: Tensor, asked: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Adds to what is `practised` [B, T, E] and `asked` [B, A, E], and gives the asked item's vector."""
         item = [] if self.item is None else [self.item(batch.asked_items)]
-        inputs = [_repeats(codes) for codes in (batch.skills, batch.items[..., None])[: self.repeats]]
+        inputs = [
+            repeats(codes)[..., None] for codes in (batch.skills, batch.items[..., None])[: self.repeats]
+        ]
         if self.item is not None:
             inputs.append(item[0][:, :-1] if batch.stepwise else self.item(batch.items))
         if self.clock is not None:
@@ -51,12 +53,6 @@ class Context(nn.Module):
 
     def penalty(self) -> Tensor | float:
         return vector_penalty((own for own in self.modules() if isinstance(own, ItemEmbedding)), SPREAD)
-
-
-def _repeats(codes: Tensor) -> Tensor:
-    """[B, T, K] becomes [B, T, 1]: whether an attempt has the codes of the one before."""
-    differences = (codes[:, 1:] ^ codes[:, :-1]).sum(-1)  # Comparing into booleans isn't vectorised.
-    return pad(((differences == 0) & (codes[:, 1:, 0] > 0)).float(), (1, 0))[..., None]
 
 
 def _tamed(features: Mapping[str, Tensor], names: Container[str]) -> dict[str, Tensor]:
