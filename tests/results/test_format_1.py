@@ -15,6 +15,7 @@ STORED = Path(__file__).with_name("format_1")
 SET_THERE = ("model.type", "sequence_length", "model.hidden_size", "model.embedding_size")
 FIRST_ANTM = {"model.dropout": 0.1, "model.decay": 1.0, "model.skill_spread": 0.0, "model.output_pace": 1.0}
 FIRST_ANTM |= {"train.min_gain": 2e-4, "train.clip": 0.0, "train.average": 1.0, "train.fewest_batches": 16}
+FIRST_ANTM |= {"model.streak": 0, "train.beta1": 0.9}
 
 
 def test_its_tables_open_and_its_report_is_written(tmp_path):
