@@ -71,6 +71,7 @@ def _show_damage_plainly() -> None:
 
 def main() -> None:
     _show_damage_plainly()
+    sweeps.interrupt_on_sigterm()
     # Importing torch makes a million objects that never die. Searching them for cycles, as they are made
     # and again at exit, would take a tenth of a short run.
     gc.set_threshold(200_000)

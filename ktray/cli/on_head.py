@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ktray.cli.sweeps import run_and_show
+from ktray.cli.sweeps import interrupt_on_sigterm, run_and_show
 from ktray.distributed.cluster.jobs import take_plan
 from ktray.distributed.cluster.joining import wait_for_workers
 from ktray.errors import KtrayError
@@ -13,6 +13,7 @@ from ktray.errors import KtrayError
 def run_job(name: str) -> None:
     plan, out = take_plan(name)
     wait_for_workers(print)
+    interrupt_on_sigterm()
     try:
         run_and_show(plan, out, address="auto")
     except KtrayError as error:

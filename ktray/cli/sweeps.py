@@ -110,6 +110,11 @@ def _prepare(
     )
 
 
+def interrupt_on_sigterm() -> None:
+    """It is how schedulers ask a job to stop. Like Ctrl-C, it then leaves no half-written file."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 def _show(
     plan: "Plan", out: str | Path | None, run: Callable[["Display"], "Results"], single_run: bool = False
 ) -> None:
@@ -117,7 +122,6 @@ def _show(
     from ktray.cli.display import Display
     from ktray.cli.ranking import show_results
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how schedulers ask a job to stop
     try:
         with Display(plan, single_run) as display:
             results = run(display)

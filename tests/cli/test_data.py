@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import pandas as pd
 
@@ -28,6 +30,21 @@ def test_convert(ktray_cli, tmp_path):
     (log := tmp_path / "log.csv").write_text(LOG, "utf-8")
     assert ktray_cli("data", "convert", log, "--out", tmp_path / "clean.parquet", *OPTIONS).returncode == 0
     assert pd.read_parquet(tmp_path / "clean.parquet").correct.tolist() == [1, 1, 0]
+
+
+TERMINATED_WHILE_WRITING = """import os, signal
+from ktray.cli.main import main
+
+os.fsync = lambda _: signal.raise_signal(signal.SIGTERM)
+main()
+"""
+
+
+def test_a_terminated_convert_leaves_no_file(tmp_path):
+    (log := tmp_path / "log.csv").write_text(LOG, "utf-8")
+    arguments = ["data", "convert", log, "--out", tmp_path / "clean.csv", *OPTIONS]
+    ended = subprocess.run([sys.executable, "-c", TERMINATED_WHILE_WRITING, *arguments])
+    assert (ended.returncode, list(tmp_path.iterdir())) == (130, [log])
 
 
 def test_list_and_a_misspelt_option(ktray_cli):
