@@ -23,7 +23,7 @@ from ktray.data.export import PIECE, check_output, write_pieces
 from ktray.data.load import dataset_of, load_dataset, load_log, source_of
 from ktray.data.logs import Log
 from ktray.data.logs.cells import Column
-from ktray.data.logs.formats import TIME_OF
+from ktray.data.logs.formats import TIME_OF, converted_name
 from ktray.data.source import SPLIT_KEYS, DataSource
 from ktray.data.tables import attempts_table, with_features
 from ktray.errors import UserError, suggest
@@ -92,7 +92,8 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
     if out is not None:
         check_output(out, filter(None, [source.path, source.test, *source.join]))
     attempts, folds, reading = _clean_log(source, frame)
-    time_of = attempts.time and ("start" if attempts.time.before else source.times or reading.get("times"))
+    known = "answer" if _is_from_catalog(source, frame) else source.times or reading.get("times")
+    time_of = attempts.time and ("start" if attempts.time.before else known)
 
     def pieces() -> Iterator[pa.Table]:
         for some in whole_histories(attempts.lengths, PIECE):
@@ -102,7 +103,8 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
                 table = table.append_column("fold", pa.array(folds.values).take(folds.codes[rows]))
             if time_of:
                 table = table.append_column(TIME_OF, pa.repeat(time_of, len(own)))
-            yield with_features(table, {**own.groups, **own.features})
+            extras = {**own.groups, **own.features}
+            yield with_features(table, {converted_name(name): extra for name, extra in extras.items()})
 
     if out is None:
         return pa.concat_tables(pieces()).to_pandas()
@@ -110,9 +112,13 @@ def convert_data(data: Any, out: str | Path | None = None, **options: Any) -> "p
     return None
 
 
+def _is_from_catalog(source: DataSource, frame: Any) -> bool:
+    return frame is None and source.path in CATALOG
+
+
 def _clean_log(source: DataSource, frame: Any) -> tuple[Attempts, Column | None, Mapping[str, Any]]:
     """With ktray's split of the catalog's data, and of a log for which any key of the split is given."""
-    if (frame is None and source.path in CATALOG) or source.model_fields_set & {"test", *SPLIT_KEYS}:
+    if _is_from_catalog(source, frame) or source.model_fields_set & {"test", *SPLIT_KEYS}:
         dataset = load_dataset(source, frame)
         names = ["test", "train", *map(str, range(1, dataset.folds + 1))]  # These read back the same.
         return dataset.attempts, Column(names, dataset.role + 1), dataset.reading

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ktray import UserError, fetch_data, list_data
+from ktray import UserError, convert_data, fetch_data, list_data
 from ktray.data import download
 from ktray.data.catalog import CATALOG, Benchmark
 from ktray.data.load import load_dataset
@@ -133,6 +133,7 @@ def test_gervets_sets_have_the_matrixs_skills_their_own_test_students_and_drawn_
         assert test.clock is None
     else:
         assert (test.time.values.tolist(), test.time.before) == ([0, 90, 180] * 2, at_start)
+        assert set(convert_data(name).time_of) == {"start" if at_start else "answer"}
 
 
 def test_pykts_sets_keep_their_fold_column(serve):

@@ -112,3 +112,31 @@ def test_the_times_of_answers_never_become_start_times(timed):
         open_log(convert_data(timed), times="start")
     # With one clock, only the user knows what it tells.
     assert open_log(convert_data(timed.drop(columns="shown_at")), times="start").attempts.time.before
+
+
+def test_what_a_converted_log_says_of_its_times_holds_for_no_other_clock(timed):
+    starts = convert_data(timed, times="start").assign(answered_at=timed.timestamp)
+    assert not open_log(starts, columns={"time": "answered_at"}).attempts.time.before
+    assert open_log(starts, columns={"time": ""}).attempts.time is None
+    answers = convert_data(timed).assign(shown_at=timed.shown_at)
+    assert open_log(answers, columns={"time": "shown_at"}, times="start").attempts.time.before
+
+
+def test_only_attempts_tell_what_the_times_are(timed, tmp_path):
+    convert_data(timed, out := tmp_path / "out.csv", times="start")
+    header, *lines = out.read_text().replace('"start"', "Start").splitlines()
+    out.write_text("\n".join([header, *lines[:9], ",,,,,,,", header, *lines[9:]]))
+    assert open_log(out).attempts.time.before
+    out.write_text("\n".join([header, *lines[:-1], lines[-1].removesuffix("Start")]))
+    assert not open_log(out).attempts.time.before
+
+
+@pytest.mark.parametrize("names", [["time", "time_"], ["time_of"], ["Fold"]])
+def test_features_named_like_a_converted_logs_columns_stay_themselves(timed, tmp_path, names):
+    values = {"time": timed.time, "time_": timed.index % 5, "time_of": "start", "Fold": timed.index % 3}
+    log = timed.drop(columns=["shown_at", "time"]).assign(**{name: values[name] for name in names})
+    features = dict.fromkeys(names, "after")
+    told = {"features": features, "columns": {"fold": "", "time": "timestamp"}}
+    convert_data(log, out := tmp_path / "out.csv", **told)
+    original = load_dataset(DataSource.of({"path": ""} | told), log)
+    assert load_dataset(DataSource(path=str(out), features=features)).key == original.key

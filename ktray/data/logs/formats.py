@@ -56,6 +56,12 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def converted_name(name: str) -> str:
+    """Of a feature or a group in a converted log, so that it isn't taken for one of the log's own columns."""
+    own = "student", "skills", "item", "correct", "position", "time", "row", "fold", TIME_OF
+    return name + "_" * (name_key(name) in map(name_key, own))
+
+
 def name_words(name: str) -> str:
     """`DateAnswered` and `date_answered` are `date answered`."""
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).casefold().strip()

@@ -98,9 +98,11 @@ def suited(header: list[str], format: Format, role: str) -> list[Suited]:
     found: dict[int, Suited] = {}
     for tier, names in enumerate(tiers):
         for name in filter(None, names):
-            if own := places.get(name_key(name)):
-                # In a converted log, `time_` or `Time` is a feature.
-                own = [at for at in own if header[at] == name and format.name == "ktray"] or own
+            own = places.get(name_key(name), [])
+            if format.name == "ktray":  # `fold_` is a feature, and so is `Time` beside `time`.
+                own = [at for at in own if not header[at].endswith("_")]
+                own = [at for at in own if header[at] == name] or own
+            if own:
                 found.setdefault(own[0], Suited(tier, name, own))
     return list(found.values())
 

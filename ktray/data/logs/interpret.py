@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from ktray.data.logs import doubts
 from ktray.data.logs.cells import NO_VALUE, Cells, Column, in_one_piece, shown, to_numpy, whole_id
 from ktray.data.logs.extras import Extra, gives_away
-from ktray.data.logs.formats import TABLE, name_key
+from ktray.data.logs.formats import TABLE, converted_name, name_key
 from ktray.data.logs.gathering import Coded, Typed, Whole, gathered
-from ktray.data.logs.headers import Match, place_of
+from ktray.data.logs.headers import Match, best_places, place_of
 from ktray.data.logs.outcomes import scores_in, to_number
 from ktray.data.logs.roles import Casting
 from ktray.data.logs.rows import NO_OUTCOME, Choices, Counts, Rows
@@ -65,8 +65,6 @@ class Interpreter:
         attempt = _attempt_numbers(next(results), format.lists) if ids else None
         self.cells = {place: cells[place] for place in roles["skill"]["skill" in columns :]}
         self._rename(columns)
-        if "times" in columns:
-            self._note_times(set(columns["times"].used()))
         if format is TABLE and source.columns.student is None:
             check_numbering(table, roles["student"][0], columns["student"], source)
 
@@ -86,6 +84,8 @@ class Interpreter:
         )
         rows.ignored = self._not_attempts(rows, columns)
         rows.outcome = self._outcomes(rows, columns)
+        if "times" in columns and time == best_places(table.header, format, "time"):
+            self._note_times(columns["times"], rows)
         for name, kind in {table.header[place]: kind for place, kind in kinds.items()}.items():
             doubts.check_events(table.name, name, kind, rows.outcome)
         fixed, clock = None if is_open and not order else order, next(iter(time), None)
@@ -98,13 +98,15 @@ class Interpreter:
         return rows
 
     def _place(self, name: str, key: str) -> int:
-        """`convert` puts `_` after a name that one of its own columns has."""
-        format = self.match.format
-        is_taken = format.name == "ktray" and name in (*format.roles.values(), "fold")
-        return place_of(self.table, name + "_" * (is_taken and f"{name}_" in self.table.header), key)
+        is_renamed = self.match.format.name == "ktray" and converted_name(name) in self.table.header
+        return place_of(self.table, converted_name(name) if is_renamed else name, key)
 
-    def _note_times(self, marks: set[str]) -> None:
-        """As a converted log tells them."""
+    def _note_times(self, column: Column, rows: Rows) -> None:
+        """As a converted log tells them, of its own clock. Rows that are no attempts have no say."""
+        if len(used := column.used()) > 1:
+            is_attempt = (rows.outcome != NO_OUTCOME) & ~np.asarray(rows.ignored)
+            used = Column(column.values, column.codes[is_attempt]).used()
+        marks = set(map(name_key, used))
         if "answer" in marks and self.source.times == "start":
             raise UserError(
                 f"{self.table.name} has the times of the answers, so `times: start` would show a model how "
