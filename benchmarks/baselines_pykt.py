@@ -27,6 +27,7 @@ from ktray.data.batches import Batch
 from ktray.data.load import load_dataset
 from ktray.data.source import DataSource
 from ktray.data.windows import Windowing, group_by_length
+from ktray.memory import keep_for_reuse
 from ktray.models.table import build_model
 from ktray.process_group import ProcessGroup
 from ktray.training.losses import TrainingData
@@ -48,6 +49,7 @@ def sample(options):
 
 def ktray_epoch(pair, attempts, precision):
     """The CPU seconds of the steps that `Trainer` would take."""
+    keep_for_reuse()  # as the command and a sweep's workers do
     torch.set_flush_denormal(True)
     settings = parse_settings(pair.settings | {"train.precision": precision})
     skills, rng = len(attempts.skills), np.random.default_rng(0)
