@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 _WORTH_IT = 2**24  # rows. For fewer, taking the memory again costs more time than the room is worth
 
 
@@ -26,6 +26,7 @@ def keep_for_reuse() -> None:
     """Otherwise each step faults its pages in again. It lasts, so it is not for a user's process."""
     _glibc("mallopt", _TRIM_THRESHOLD, 2**28)
     _glibc("mallopt", _MMAP_THRESHOLD, 2**25)
+    _glibc("mallopt", _TOP_PAD, 2**26)  # With less, other threads' heaps are unmapped whenever they empty.
 
 
 def _glibc(function: str, *arguments: int) -> None:
