@@ -30,7 +30,7 @@ class ANTMSettings(ModelSettings):
 
     controller: Literal["attention", "lstm", "feedforward"] = "attention"
     hidden_size: Width = 64
-    embedding_size: Width = 16
+    embedding_size: Width = 32
     streak: Annotated[int, Field(ge=0, le=64), Added(0)] = 4  # earlier answers on its skills in each input
     heads: Annotated[int, Field(ge=1, le=64)] = 4
     decay: Annotated[Weight, Field(le=10), Added(1.0)] = 2.0  # The last heads weigh by age ** -decay.
