@@ -72,9 +72,9 @@ def _show_damage_plainly() -> None:
 def main() -> None:
     _show_damage_plainly()
     sweeps.interrupt_on_sigterm()
-    # Importing torch makes a million objects that never die. Searching them for cycles, as they are made
+    # The imports make some 400,000 objects that never die. Searching them for cycles, as they are made
     # and again at exit, would take a tenth of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     try:
         app()
     except KtrayError as error:
